@@ -1,0 +1,1 @@
+"""A compiler from the equations of a recurrent cell to fast C."""

@@ -1,0 +1,1 @@
+"""The cell language: text in, a checked graph of streams out."""

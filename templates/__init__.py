@@ -1,0 +1,1 @@
+"""Skeletons and headers of the generated code."""
