@@ -1,0 +1,68 @@
+/* What every instruction set shares: the type of numbers, inlining, and the handling of subnormals. */
+
+#include <float.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+#error "build this file without -ffast-math or -Ofast: it relies on exact rounding"
+#endif
+
+#if REAL_IS_DOUBLE
+typedef double real;
+#define REAL_MAX DBL_MAX
+#define LIBM(name) name
+#else
+typedef float real;
+#define REAL_MAX FLT_MAX
+#define LIBM(name) name##f
+#endif
+
+#if defined(__clang__)
+#define INLINE static inline __attribute__((always_inline, unused))
+#define NOINLINE static __attribute__((noinline, unused))
+#define UNROLL_LANES
+#elif defined(__GNUC__)
+#define INLINE static inline __attribute__((always_inline, unused))
+#define NOINLINE static __attribute__((noinline, noclone, unused))
+/* At -O2 gcc would keep a short loop, and its vectors in memory. */
+#define UNROLL_LANES _Pragma("GCC unroll 16")
+#else
+#define INLINE static inline
+#define NOINLINE static
+#define UNROLL_LANES
+#endif
+
+/* A decaying state ends in subnormals, on which many processors are far slower. Between
+   flush_begin and flush_end this thread reads and writes them as zero. */
+#if defined(__GNUC__) && defined(__SSE2__)
+typedef uint32_t flush_state;
+#define FLUSH_BITS 0x8040u /* MXCSR: flush to zero, denormals are zero */
+#define READ_CONTROL(state) __asm__ __volatile__("stmxcsr %0" : "=m"(state))
+#define WRITE_CONTROL(state) __asm__ __volatile__("ldmxcsr %0" : : "m"(state) : "memory")
+#elif defined(__GNUC__) && defined(__aarch64__)
+typedef uint64_t flush_state;
+#define FLUSH_BITS 0x1000000u /* FPCR: flush to zero */
+#define READ_CONTROL(state) __asm__ __volatile__("mrs %0, fpcr" : "=r"(state))
+#define WRITE_CONTROL(state) __asm__ __volatile__("msr fpcr, %0" : : "r"(state) : "memory")
+#else
+typedef unsigned flush_state;
+#define FLUSH_BITS 0u
+#define READ_CONTROL(state) ((state) = 0)
+#define WRITE_CONTROL(state) ((void)(state))
+#endif
+
+INLINE flush_state flush_begin(void) {
+    flush_state saved, flushing;
+    READ_CONTROL(saved);
+    flushing = saved | FLUSH_BITS;
+    WRITE_CONTROL(flushing);
+    return saved;
+}
+
+INLINE void flush_end(flush_state saved) { WRITE_CONTROL(saved); }
+
+/* One lane of a strided load, for the instruction sets' v_load_strided. */
+#define STRIDED_LANE(lane) ((lane) < count ? p[(lane) * stride] : 0)
