@@ -1,0 +1,1 @@
+"""Times cellc against its peers: `python -m benchmarks --help`."""
