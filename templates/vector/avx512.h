@@ -9,6 +9,7 @@
 #include <smmintrin.h>
 #define _IMMINTRIN_H_INCLUDED
 #include <avxintrin.h>
+#include <avx2intrin.h>
 #include <avx512fintrin.h>
 #include <avx512dqintrin.h>
 #undef _IMMINTRIN_H_INCLUDED

@@ -82,10 +82,29 @@ INLINE vec v_sigmoid(vec x) {
     return v_div(above, v_fma(v_shift_to_exponent(rounded), below, above));
 }
 
+#if FMA_IS_FUSED
+/* x P(x^2) / Q(x^2), fitted up to 8.3. Beyond, it grows with x and the last clamp makes it 1.
+   Rounding takes this to 3.97 ULP: the coefficients' common scale and last digits were searched
+   for this very order of operations. After any change, check it on every float. */
+INLINE vec v_tanh(vec x) {
+    const vec square = v_at_most(v_mul(x, x), v_splat(69)), fourth = v_mul(square, square);
+    const vec constant = v_splat(1.15838897f);
+    const vec odd_low = v_fma(v_mul(x, square), v_splat(0.155541152f), v_mul(x, constant));
+    const vec odd_high =
+        v_fma(square, v_linear(square, 2.49473596e-5f, 1.70110823e-8f), v_splat(4.11334401e-3f));
+    const vec even_low = v_fma(square, v_splat(0.54167074f), constant);
+    const vec even_high =
+        v_fma(square, v_linear(square, 3.91160633e-4f, 9.62681383e-7f), v_splat(3.02185193e-2f));
+    const vec odd = v_fma(v_mul(x, fourth), odd_high, odd_low);
+    return v_clamp(v_div(odd, v_fma(fourth, even_high, even_low)), -1, 1);
+}
+#else
+/* With its products rounded too, the rational form would pass 4 ULP. */
 INLINE vec v_tanh(vec x) {
     const vec grown = v_exp_minus(v_at_most(v_abs(v_add(x, x)), v_splat(20)), 1);
     return v_copy_sign(v_div(grown, v_add(grown, v_splat(2))), x);
 }
+#endif
 
 /* log(1 + f) for f in [-0.5, 1]: 2 atanh(s) with s = f / (2 + f), where 2s = f - s f. */
 INLINE vec v_log1p_near_zero(vec f) {
