@@ -1,0 +1,123 @@
+"""What a class of benchmarks is made of: shapes, targets, cases and their results."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .equations import library_cell
+
+PEERS = ("torch", "torch.compile", "onnxruntime", "openvino", "jax")
+FRESH_SHAPES = 6
+AWKWARD_SIZES = (20, 40, 100, 200)
+AWKWARD_BATCHES = (2, 3, 13)
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int = 1
+    peers: tuple[str, ...] = PEERS
+    quick: bool = False
+    seed: int | None = None
+    cpus: frozenset[int] = frozenset()  # all that the process had before it was pinned
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least ratio to the fastest peer: as a geometric mean, or for `each` case."""
+
+    name: str
+    must: float
+    each: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    """Seconds per call."""
+
+    ours: float
+    peers: dict[str, float] = field(default_factory=dict)
+    flops: float | None = None
+
+    @property
+    def ratio(self):
+        return min(self.peers.values()) / self.ours if self.peers else None
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    measure: Callable[[], Result]
+    target: Target
+    quick: bool = False
+    must_share: float | None = None  # of the FMA peak
+
+
+class Skipped(Exception):
+    """This machine cannot run the case."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    I: int
+    H: int
+    T: int
+    N: int
+    quick: bool = False
+
+    def __str__(self):
+        return f"{self.name} I={self.I} H={self.H} T={self.T} N={self.N}"
+
+    def cell(self):
+        return library_cell(self.name, self.I, self.H)
+
+    def input(self):
+        return normal(self.T, self.N, self.I)
+
+    def flops(self, weights):
+        """The products with weight matrices; gates and matrix states are not counted."""
+        return 2 * self.T * self.N * sum(w.size for w in weights.values() if w.ndim > 1)
+
+
+def fresh_shapes(options, names, inputs, hidden, steps, batches):
+    """Shapes drawn from the seed, if any. Half take an awkward size and batch where allowed."""
+    if options.seed is None:
+        return []
+    draw = random.Random(options.seed)
+
+    def pick(values, awkward, prefer_awkward):
+        allowed = [value for value in awkward if value in values]
+        return draw.choice(allowed if allowed and prefer_awkward else values)
+
+    return [
+        Shape(
+            draw.choice(names),
+            draw.choice(inputs),
+            pick(hidden, AWKWARD_SIZES, number % 2),
+            draw.choice(steps),
+            pick(batches, AWKWARD_BATCHES, number % 2),
+            quick=number < 2,
+        )
+        for number in range(FRESH_SHAPES)
+    ]
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
+
+
+def draw_weights(cell):
+    """The cell's initial weights, with constant ones disturbed so that comparisons see them."""
+    generator = np.random.default_rng(0)
+    weights = {}
+    for name, weight in cell.compile(seed=0).weights.items():
+        spread = 0.05 if weight.min() == weight.max() else 0
+        weights[name] = (weight + generator.uniform(-spread, spread, weight.shape)).astype("f4")
+    return weights
+
+
+def initial_state(module, shape):
+    """The declared initial state, which a call of no steps returns."""
+    return module(np.zeros((0, shape.N, shape.I), np.float32))[1]

@@ -1,0 +1,90 @@
+"""Compares the results of several implementations, then times them in interleaved rounds."""
+
+import gc
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .cases import PEERS, Result
+
+TOLERANCE = 1e-3  # of an array's largest value; float32 rounding grows along a sequence
+ROUND_SECONDS = 0.01
+HOPELESS = 3  # a peer this many times slower than the best one sits out the later rounds
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`call` is what is timed; `arrays` turns its result into what is compared, by name."""
+
+    call: Callable[[], Any]
+    arrays: Callable[[Any], dict[str, Any]] = lambda result: {"y": result[0]}
+
+    def answer(self):
+        return {name: np.asarray(v).copy() for name, v in self.arrays(self.call()).items()}
+
+
+class Disagreement(Exception):
+    """A peer's result is not ours, so their times mean nothing."""
+
+
+def contest(ours, peers, options, flops=None, outliers=0.0):
+    """Times `ours` against `peers`.
+
+    `peers` maps a name to a function that returns runners, one for each sensible way to call that
+    peer; its time is the best of them. `outliers` is the share of values that may differ.
+    """
+    entrants = [
+        (name, runner)
+        for name, build in peers.items()
+        if name in options.peers or name not in PEERS
+        for runner in build()
+    ]
+    expected = ours.answer()
+    for name, runner in entrants:
+        _compare(name, expected, runner.answer(), outliers)
+    calls = [ours.call, *(runner.call for _, runner in entrants)]
+    our_seconds, *seconds = _fastest_rounds(calls, rounds=5 if options.quick else 11)
+    times = {}
+    for (name, _), taken in zip(entrants, seconds, strict=True):
+        times[name] = min(taken, times.get(name, math.inf))
+    return Result(our_seconds, times, flops)
+
+
+def _compare(peer, expected, actual, outliers):
+    for name, ours in expected.items():
+        theirs = actual[name]
+        if theirs.shape != ours.shape:
+            raise Disagreement(f"{name} is {theirs.shape} from {peer}, {ours.shape} from cellc")
+        error = np.abs(ours - theirs)
+        if np.mean(~(error <= TOLERANCE * np.abs(theirs).max())) > outliers:
+            raise Disagreement(f"{name} from {peer} differs by {error.max():.2g}")
+
+
+def _seconds_per_call(call, count):
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return (time.perf_counter() - start) / count
+
+
+def _fastest_rounds(calls, rounds):
+    """Each call's time in its best round: other work on the machine only ever adds time."""
+    best = [_seconds_per_call(call, 1) for call in calls]
+    gc.disable()
+    try:
+        for number in range(rounds):
+            best_peer = min(best[1:], default=math.inf)
+            for index, call in enumerate(calls):
+                if index and number >= 2 and best[index] > HOPELESS * best_peer:
+                    continue
+                count = math.ceil(ROUND_SECONDS / best[index])
+                if count > 1:
+                    call()  # the entrant before this one has emptied the caches
+                best[index] = min(best[index], _seconds_per_call(call, count))
+    finally:
+        gc.enable()
+    return best

@@ -1,0 +1,59 @@
+"""The machine's limits, and which of its CPUs the run may use."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+import timeit
+from contextlib import contextmanager
+from pathlib import Path
+
+import cffi
+import numpy as np
+
+COPY_BYTES = 50_000_000
+
+
+def usable_cpus():
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count()))
+
+
+@contextmanager
+def pinned(cpus, count):
+    """Keeps to `count` of the CPUs. JAX sizes its thread pool by this and by nothing else."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    before = usable_cpus()
+    os.sched_setaffinity(0, sorted(cpus)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def fma_peak():
+    """One core's float32 operations per second."""
+    ffi = cffi.FFI()
+    ffi.cdef("double multiply_add(long rounds, float factor, float *total);")
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/peak.so"
+        flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", "-o", library]
+        compiler = shlex.split(os.environ.get("CC", "cc"))
+        subprocess.run([*compiler, *flags, Path(__file__).with_name("peak.c")], check=True)
+        loaded = ffi.dlopen(library)
+    total = ffi.new("float *")
+
+    def work():
+        return loaded.multiply_add(1_000_000, 0.5, total)
+
+    return work() / min(timeit.repeat(work, number=1, repeat=30))
+
+
+def copy_speed():
+    """Bytes per second, between two arrays that no cache holds."""
+    source, destination = np.ones((2, COPY_BYTES), np.uint8)
+    seconds = timeit.repeat(lambda: np.copyto(destination, source), number=1, repeat=7)
+    return COPY_BYTES / min(seconds)

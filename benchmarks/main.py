@@ -1,0 +1,111 @@
+"""Times cellc against the fastest of its peers, in one process, on the same weights."""
+
+import argparse
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import torch
+
+from . import compiling, inference, machine, report, sequences, spellings, step, training
+from .cases import PEERS, Options, Skipped
+
+# A class is a function from the options to its cases.
+CLASSES = {
+    "tiny": inference.tiny,
+    "single": inference.single,
+    "batched": inference.batched,
+    "custom": inference.custom,
+    "step": step.cases,
+    "training": training.cases,
+    "spellings": spellings.cases,
+    "sequences": sequences.cases,
+    "compile": compiling.cases,
+}
+
+
+def _parser():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("classes", nargs="*", metavar="CLASS", help=f"{', '.join(CLASSES)} (default: all)")
+    add("--only", action="append", metavar="TEXT", help="cases whose label holds TEXT; repeatable")
+    add("--seed", type=int, help="add fresh shapes drawn from this seed")
+    add("--threads", type=int, default=1)
+    add("--peers", metavar="A,B", help=f"some of {','.join(PEERS)}; or none")
+    add("--quick", action="store_true", help="fewer cases and rounds, and no torch.compile")
+    add("--json", type=Path, metavar="FILE", help="also write the results there")
+    return parser
+
+
+def _options(parser, arguments):
+    if arguments.peers is None:
+        peers = [name for name in PEERS if not (arguments.quick and name == "torch.compile")]
+    else:
+        peers = [] if arguments.peers == "none" else arguments.peers.split(",")
+    for names, known in ((arguments.classes, CLASSES), (peers, PEERS)):
+        if unknown := [name for name in names if name not in known]:
+            parser.error(f"{unknown[0]!r} is not one of {', '.join(known)}")
+    cpus = machine.usable_cpus()
+    if not 1 <= arguments.threads <= len(cpus):
+        parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs that this process may use")
+    return Options(arguments.threads, tuple(peers), arguments.quick, arguments.seed, cpus)
+
+
+def _chosen(case, arguments):
+    if arguments.only:
+        return any(text in f"{case.label} " for text in arguments.only)
+    return case.quick or not arguments.quick
+
+
+def _run(classes, peak):
+    """Measures every case. One that fails is reported, and does not stop the others."""
+    records, ratios, failures = [], defaultdict(list), Counter()
+    for name, cases in classes.items():
+        print()
+        table = report.Table(name, [case.label for case in cases])
+        for case in cases:
+            try:
+                result = case.measure()
+            except Skipped as reason:
+                table.note(case.label, f"skipped: {reason}")
+                continue
+            except Exception as error:
+                message = f"{type(error).__name__}: {error}"
+                table.note(case.label, f"FAILED {message}")
+                records.append({"class": name, "case": case.label, "error": message})
+                failures[case.target] += 1
+                continue
+            records.append(report.record(name, case, result, peak))
+            table.row(records[-1])
+            if result.ratio is not None:
+                ratios[case.target].append(result.ratio)
+    return records, [report.verdict(t, found, failures[t]) for t, found in ratios.items()]
+
+
+def main(argv=None):
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    options = _options(parser, arguments)
+    classes = {
+        name: cases
+        for name in arguments.classes or CLASSES
+        if (cases := [case for case in CLASSES[name](options) if _chosen(case, arguments)])
+    }
+    if not classes:
+        parser.error("no case matches --only")
+    with machine.pinned(options.cpus, options.threads):
+        torch.set_num_threads(options.threads)
+        peak, copy = machine.fma_peak(), machine.copy_speed()
+        print(
+            f"FMA peak {peak / 1e9:.0f} GFLOP/s a core, copy {copy / 1e9:.1f} GB/s, "
+            f"threads {options.threads}"
+        )
+        records, verdicts = _run(classes, peak * options.threads)
+    if verdicts:
+        report.print_verdicts(verdicts)
+    if arguments.json:
+        settings = {"threads": options.threads, "seed": options.seed, "quick": options.quick}
+        limits = {"fma_peak": peak, "copy_speed": copy}
+        results = {**settings, **limits, "cases": records, "targets": verdicts}
+        arguments.json.write_text(json.dumps(results, indent=1))
+    return int(any("error" in record for record in records))
