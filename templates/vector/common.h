@@ -1,4 +1,4 @@
-/* What every instruction set shares: the type of numbers, inlining, and the handling of subnormals. */
+/* What every instruction set shares: the type of numbers, inlining, and flushing of subnormals. */
 
 #include <float.h>
 #include <math.h>

@@ -22,7 +22,9 @@ INLINE vec v_less(vec a, vec b) { return v_truth(mask_less(a, b)); }
 INLINE vec v_less_equal(vec a, vec b) { return v_truth(mask_less_equal(a, b)); }
 INLINE vec v_equal(vec a, vec b) { return v_truth(mask_equal(a, b)); }
 INLINE vec v_not_equal(vec a, vec b) { return v_select(mask_equal(a, b), v_splat(0), v_splat(1)); }
-INLINE vec v_where(vec truth, vec a, vec b) { return v_select(mask_equal(truth, v_splat(0)), b, a); }
+INLINE vec v_where(vec truth, vec a, vec b) {
+    return v_select(mask_equal(truth, v_splat(0)), b, a);
+}
 
 INLINE vec v_clamp(vec v, real low, real high) {
     return v_at_most(v_at_least(v, v_splat(low)), v_splat(high));

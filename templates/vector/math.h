@@ -84,17 +84,17 @@ INLINE vec v_sigmoid(vec x) {
 
 #if FMA_IS_FUSED
 /* x P(x^2) / Q(x^2), fitted up to 8.3. Beyond, it grows with x and the last clamp makes it 1.
-   Rounding takes this to 3.97 ULP: the coefficients' common scale and last digits were searched
+   Rounding takes this to 3.99 ULP: the coefficients' common scale and last digits were searched
    for this very order of operations. After any change, check it on every float. */
 INLINE vec v_tanh(vec x) {
     const vec square = v_at_most(v_mul(x, x), v_splat(69)), fourth = v_mul(square, square);
-    const vec constant = v_splat(1.15838897f);
-    const vec odd_low = v_fma(v_mul(x, square), v_splat(0.155541152f), v_mul(x, constant));
+    const vec constant = v_splat(1.29747307f);
+    const vec odd_low = v_fma(v_mul(x, square), v_splat(0.174216494f), v_mul(x, constant));
     const vec odd_high =
-        v_fma(square, v_linear(square, 2.49473596e-5f, 1.70110823e-8f), v_splat(4.11334401e-3f));
-    const vec even_low = v_fma(square, v_splat(0.54167074f), constant);
+        v_fma(square, v_linear(square, 2.79427095e-5f, 1.90536014e-8f), v_splat(4.60722018e-3f));
+    const vec even_low = v_fma(square, v_splat(0.606707454f), constant);
     const vec even_high =
-        v_fma(square, v_linear(square, 3.91160633e-4f, 9.62681383e-7f), v_splat(3.02185193e-2f));
+        v_fma(square, v_linear(square, 4.38126037e-4f, 1.07826781e-6f), v_splat(3.3846762e-2f));
     const vec odd = v_fma(v_mul(x, fourth), odd_high, odd_low);
     return v_clamp(v_div(odd, v_fma(fourth, even_high, even_low)), -1, 1);
 }
@@ -136,7 +136,8 @@ INLINE vec v_log(vec x) {
     const lane_mask subnormal = mask_less(x, v_splat(FLT_MIN));
     const vec normal = v_select(subnormal, v_mul(x, v_splat(0x1p23f)), x);
     const vec n = v_nearest_exponent(normal);
-    return v_log_from_parts(x, v_select(subnormal, v_sub(n, v_splat(23)), n), v_fraction(normal, n));
+    const vec exponent = v_select(subnormal, v_sub(n, v_splat(23)), n);
+    return v_log_from_parts(x, exponent, v_fraction(normal, n));
 }
 
 INLINE vec v_log1p(vec x) {
