@@ -1,0 +1,40 @@
+"""Explains a name that is used before the line that assigns it."""
+
+from __future__ import annotations
+
+from .diagnostics import CellError
+from .expressions import UnknownName
+from .syntax import Syntax
+
+
+def explain_early_use(cell: Syntax, statement: Syntax, error: UnknownName) -> CellError | None:
+    if statement.kind in ("if", "for"):
+        return None
+    later: dict[str, Syntax] = {}
+    for line in cell.find("assign", "output"):
+        if line.span.start >= statement.span.start and line.children[1]:
+            later = dict.fromkeys(line.children[0].names(), line) | later
+    name = error.name
+    if name not in later:
+        return None
+    if path := _path(name, statement, later):
+        hint = "a value cannot depend on itself within a step"
+        if primed := next((link for link in path if link.endswith("'")), None):
+            hint += f"; write `{primed[:-1]}` for the previous step's value"
+        return CellError(f"a cycle: {' needs '.join([path[-1], *path])}", error.span, hint)
+    hint = f"move line {later[name].span.line} above this one"
+    return CellError(f"`{name}` is used before it is assigned", error.span, hint)
+
+
+def _path(start: str, goal: Syntax, lines: dict[str, Syntax]) -> list[str] | None:
+    """Names from `start`, each needing the next, to one that `goal` assigns."""
+    paths = [[start]]
+    seen = {start}
+    for path in paths:
+        if lines[path[-1]] is goal:
+            return path
+        for name in lines[path[-1]].children[1].names():
+            if name in lines and name not in seen:
+                seen.add(name)
+                paths.append([*path, name])
+    return None
