@@ -47,6 +47,6 @@ def run_statements(statements, target, dtype, inputs, output_size):
             return !fwrite(out, sizeof out, 1, stdout);
         }}
     """
-    output = run_program(source, target, inputs.astype(dtype).tobytes())
+    output = run_program(source.rstrip(" "), target, inputs.astype(dtype).tobytes())
     rows = np.frombuffer(output, dtype).reshape(len(statements), output_size)
     return dict(zip(statements, rows, strict=True))
