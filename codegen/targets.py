@@ -1,0 +1,55 @@
+"""The instruction sets that code is generated for, and what the plan needs to know of each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Target:
+    """`name` is also that of its header in `templates/vector`."""
+
+    name: str
+    vector_bytes: int  # 0 for one lane of any type
+    registers: int
+    features: tuple[str, ...] = ()  # as NumPy names them
+    flags: tuple[str, ...] = ()
+    level1_bytes: int = 32 * KIB
+    level2_bytes: int = 512 * KIB
+
+
+# The best first.
+TARGETS = {
+    target.name: target
+    for target in (
+        Target(
+            "avx512",
+            vector_bytes=64,
+            registers=32,
+            features=("AVX512F", "AVX512DQ", "FMA3"),
+            flags=("-mavx512f", "-mavx512dq", "-mfma"),
+            level2_bytes=1024 * KIB,
+        ),
+        Target("avx2", 32, 16, features=("AVX2", "FMA3"), flags=("-mavx2", "-mfma")),
+        Target("neon", 16, 32, features=("ASIMD",), level1_bytes=64 * KIB),
+        Target("scalar", 0, 16),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that shapes the generated code, besides the program."""
+
+    target: Target
+    is_double: bool = False
+
+    @property
+    def real_bytes(self) -> int:
+        return 8 if self.is_double else 4
+
+    @property
+    def lanes(self) -> int:
+        return max(1, self.target.vector_bytes // self.real_bytes)

@@ -1,0 +1,105 @@
+"""Built libraries, kept on disk and shared safely among processes."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import platformdirs
+
+from .toolchain import find_compiler
+
+_PACKAGE = Path(__file__).parent.parent
+# The folder may be the user's own, so nothing else in it is ever counted or removed.
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|sum|lock|build-\w+)")
+
+
+def cache_folder() -> Path:
+    return Path(
+        os.environ.get("CELLC_CACHE_DIR") or platformdirs.user_cache_dir("cellc")
+    ).absolute()
+
+
+def built_library(description: str, generate: Callable[[], str], flags: Sequence[str]) -> Path:
+    """The library built from the C that `generate` returns, which `description` determines.
+
+    Keying on the description and on cellc's own code spares a cached call the code generator.
+    The flags name every instruction that the library may use, so CPUs can share a cache.
+    """
+    compiler = find_compiler()
+    identity = "\0".join([description, _generator_digest(), compiler.identity(flags)])
+    name = f"{_digest(identity.encode())}.so"
+    library = cache_folder() / name
+    if _is_whole(library):
+        return library
+
+    def build(library: Path) -> Path:
+        import filelock  # slow to import, and not needed on a hit
+
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(library.with_suffix(".lock")):
+            if not _is_whole(library):
+                with tempfile.TemporaryDirectory(
+                    prefix=f"{library.stem}.build-", dir=library.parent
+                ) as aside:
+                    source, built, checksum = (Path(aside, n) for n in ("cell.c", "cell.so", "sum"))
+                    source.write_text(generate(), encoding="utf-8")
+                    compiler.build_library(source, built, flags)
+                    checksum.write_bytes(_digest(built.read_bytes()).encode())
+                    built.replace(library)
+                    checksum.replace(library.with_suffix(".sum"))
+        return library
+
+    try:
+        return build(library)
+    except OSError:
+        return build(_private_folder(os.getpid()) / name)
+
+
+def entries() -> list[Path]:
+    return sorted(path for path in cache_folder().glob("*") if _ENTRY.fullmatch(path.name))
+
+
+def clear() -> None:
+    for path in entries():
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _is_whole(library: Path) -> bool:
+    """Loading a truncated library would kill the process, so each is checked first."""
+    try:
+        return library.with_suffix(".sum").read_bytes() == _digest(library.read_bytes()).encode()
+    except OSError:
+        return False
+
+
+@functools.cache
+def _private_folder(owner: int) -> Path:
+    """Stands in for a cache that cannot be written, until this process ends."""
+    folder = tempfile.mkdtemp(prefix="cellc-")
+    atexit.register(
+        lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None
+    )
+    return Path(folder)
+
+
+@functools.cache
+def _generator_digest() -> str:
+    files = [p for part in ("dsl", "codegen", "templates") for p in (_PACKAGE / part).rglob("*.*")]
+    return _digest(
+        b"".join(p.read_bytes() for p in sorted(files) if p.suffix in (".py", ".h", ".j2"))
+    )
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:40]

@@ -1,0 +1,94 @@
+"""A checked and sized cell, which has no weights yet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..dsl import stack as stacks
+from ..dsl.instances import SizedCell, exposed_states, is_layered
+from ..dsl.interpreter import draw_weights
+from ..dsl.ir import Graph
+from ..dsl.layout import Shape
+from ..dsl.values import Context
+from .module import Module, Settings
+from .weights import WeightSource, read_weights
+
+
+@dataclass(frozen=True)
+class StateInfo:
+    """`shape` has an entry for each axis of the state's array, with 0 for the batch."""
+
+    shape: Shape
+    layout: str
+
+    @property
+    def batch_axis(self) -> int:
+        return self.layout.index("N")
+
+
+class Cell:
+    """Made by calling a cell of a library with its sizes, or by `stack`."""
+
+    def __init__(self, sized: SizedCell) -> None:
+        self.sized = sized
+        self.graph = sized.graph(Context())
+
+    def __repr__(self) -> str:
+        return str(self.sized)
+
+    @property
+    def name(self) -> str:
+        return self.sized.name
+
+    @property
+    def training_graph(self) -> Graph:
+        return self.sized.graph(Context(training=True))
+
+    @property
+    def weight_shapes(self) -> dict[str, Shape]:
+        return {name: param.leaf.shape for name, param in self.graph.params.items()}
+
+    @property
+    def state_info(self) -> dict[str, StateInfo]:
+        return {
+            name: StateInfo((len(layers), 0, *layers[0].leaf.shape), "LNC")
+            if is_layered(layers)
+            else StateInfo((0, *layers[0].leaf.shape), "NC")
+            for name, layers in exposed_states(self.graph.states).items()
+        }
+
+    def compile(
+        self,
+        weights: WeightSource | None = None,
+        *,
+        seed: int | None = None,
+        layout: str = "TNC",
+        dtype: Any = "float32",
+        threads: int | None = None,
+        target: str | None = None,
+        precision: str | None = None,
+    ) -> Module:
+        """A callable module, with `weights` or with weights drawn from `seed`."""
+        settings = Settings(layout, dtype, threads, target, precision)
+        if weights is not None and seed is not None:
+            raise ValueError("pass weights or a seed, not both")
+        if weights is None and seed is None and self.graph.params:
+            raise ValueError(f"{self} needs weights: pass weights=, or seed= for random ones")
+        found: Mapping[str, Any]
+        found = draw_weights(self.graph, seed or 0) if weights is None else read_weights(weights)
+        return Module(self, found, settings)
+
+
+def stack(cell: Cell, layers: int = 1, bidirectional: bool = False, dropout: float = 0.0) -> Cell:
+    """Layers of a cell, with PyTorch's weight names. `dropout` acts between them, in training."""
+    if not isinstance(cell, Cell):
+        raise TypeError(
+            f"stack takes a cell with its sizes, such as std.LSTM(I=4, H=8), not {cell!r}"
+        )
+    options = (
+        option.item() if hasattr(option, "item") else option
+        for option in (layers, bidirectional, dropout)
+    )
+    return Cell(stacks.stack(Context(), cell.sized, *options))

@@ -1,0 +1,43 @@
+"""What this machine can run, and how much of it this process may use."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+from ..codegen.targets import TARGETS, Target
+
+
+def can_run(target: Target) -> bool:
+    return all(__cpu_features__.get(feature) for feature in target.features)
+
+
+def find_target(name: str | None) -> Target:
+    """Any target by name; None and "native" are the best that this machine runs."""
+    if name in (None, "native"):
+        return next(target for target in TARGETS.values() if can_run(target))
+    if name not in TARGETS:
+        raise ValueError(f"unknown target {name!r}; choose from native, {', '.join(TARGETS)}")
+    return TARGETS[name]
+
+
+def runnable_target(name: str | None) -> Target:
+    target = find_target(name)
+    if not can_run(target):
+        raise ValueError(f"this CPU lacks the instructions of the target {name!r}")
+    return target
+
+
+def usable_cpus() -> int:
+    """The least of the affinity mask, a container's quota and OMP_NUM_THREADS."""
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        counts.append(math.floor(quota / period))
+    with contextlib.suppress(KeyError, ValueError):
+        counts.append(int(os.environ["OMP_NUM_THREADS"]))
+    return max(1, min(count or 1 for count in counts))

@@ -1,0 +1,152 @@
+"""A cell with weights, compiled and callable."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..codegen.program import Program, forward_program
+from ..codegen.targets import Options
+from ..dsl.assembly import looks_ahead
+from ..dsl.ir import Array
+from .forward import Forward, Result
+from .kernel import Kernel, generate_source, load_library, real_type
+from .machine import runnable_target, usable_cpus
+from .reference import reference
+from .signature import LAYOUTS, Request, Signature
+from .stream import Stream
+from .weights import checked_weights
+
+if TYPE_CHECKING:
+    from .cell import Cell
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `Cell.compile`, as given: a pickled module resolves them where it lands."""
+
+    layout: str = "TNC"
+    dtype: Any = "float32"
+    threads: int | None = None
+    target: str | None = None
+    precision: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.layout not in LAYOUTS:
+            raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {self.layout!r}")
+        if self.dtype not in ("float32", "float64", np.float32, np.float64):
+            raise ValueError(f"dtype must be float32 or float64, not {self.dtype!r}")
+        if self.threads is not None and operator.index(self.threads) < 1:
+            raise ValueError(f"threads must be at least 1, not {self.threads}")
+        if self.precision not in (None, np.dtype(self.dtype).name):
+            raise ValueError(f"precision {self.precision!r} is not available")
+
+    def options(self) -> Options:
+        return Options(runnable_target(self.target), is_double=np.dtype(self.dtype) == np.float64)
+
+
+class Module:
+    """Made by `Cell.compile`. Immutable, and safe to call from several threads at once."""
+
+    def __init__(self, cell: Cell, weights: Mapping[str, Any], settings: Settings) -> None:
+        self._cell, self._settings, self._options = cell, settings, settings.options()
+        self._weights = checked_weights(weights, cell.weight_shapes, real_type(self._options))
+        self._program = forward_program(cell.graph)
+        self._forward = Forward(self._kernel(self._program))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._cell, self._weights, self._settings)
+
+    def __repr__(self) -> str:
+        count = sum(weight.size for weight in self._weights.values())
+        how = f"{real_type(self._options)}, {self._options.target.name}, {self.layout}"
+        return f"<cellc.Module {self._cell}: {count:,} weights, {how}>"
+
+    @property
+    def cell(self) -> Cell:
+        return self._cell
+
+    @property
+    def layout(self) -> str:
+        return self._settings.layout
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        return MappingProxyType(self._weights)
+
+    @property
+    def source(self) -> str:
+        """The generated C."""
+        return generate_source(self._program, self._options)
+
+    def __call__(
+        self,
+        *inputs: Any,
+        state: Mapping[str, Any] | None = None,
+        lengths: Any = None,
+        resets: Any = None,
+        given: Mapping[str, Any] | None = None,
+        out: Any = None,
+        steps: int | None = None,
+    ) -> Result:
+        """Run whole sequences. Returns the outputs and the final state."""
+        forward = self._forward if resets is None else self._resetting
+        return forward.run(True, inputs, state, given, out, None, lengths, resets, steps)
+
+    def step(
+        self,
+        *inputs: Any,
+        state: Mapping[str, Any] | None = None,
+        given: Mapping[str, Any] | None = None,
+        out: Any = None,
+    ) -> Result:
+        """Run one step, on inputs that have no time axis."""
+        return self._causal.run(False, inputs, state, given, out)
+
+    def stream(
+        self,
+        batch: int | None = None,
+        *,
+        state: Mapping[str, Any] | None = None,
+        given: Mapping[str, Any] | None = None,
+    ) -> Stream:
+        """A caller that keeps its own state between blocks."""
+        return Stream(self._causal, batch, state, given)
+
+    def reference(
+        self,
+        *inputs: Any,
+        state: Mapping[str, Any] | None = None,
+        lengths: Any = None,
+        resets: Any = None,
+        given: Mapping[str, Any] | None = None,
+        out: Any = None,
+        steps: int | None = None,
+    ) -> Result:
+        """The same call, answered in float64 by the interpreter."""
+        signature = replace(self._forward.signature, real=np.dtype(np.float64))
+        request = Request(inputs, state, given, out, lengths, resets, steps)
+        return reference(self._cell.graph, self._weights, signature, request)
+
+    @functools.cached_property
+    def _causal(self) -> Forward:
+        if reason := looks_ahead(self._cell.graph):
+            raise ValueError(f"{self._cell} needs whole sequences, as it looks ahead: {reason}")
+        return self._forward
+
+    @functools.cached_property
+    def _resetting(self) -> Forward:
+        return Forward(self._kernel(forward_program(self._cell.graph, with_resets=True)))
+
+    def _kernel(self, program: Program) -> Kernel:
+        signature = Signature(program.arguments, self.layout, real_type(self._options))
+        threads = self._settings.threads or usable_cpus()
+        kernel = Kernel(load_library(program, self._options), signature, threads)
+        kernel.pack(list(self._weights.values()))
+        return kernel

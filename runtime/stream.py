@@ -1,0 +1,109 @@
+"""Feeds a module block by block."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from ..codegen.program import Use
+from ..dsl.ir import Array
+from .forward import Finals, Forward
+from .signature import Extent, Signature
+
+
+class Givens(MutableMapping[str, Array]):
+    """A stream's givens. Each is checked when it is set, so that blocks need not check it."""
+
+    def __init__(self, signature: Signature, extent: Extent) -> None:
+        self._signature, self._extent = signature, extent
+        self.arrays: dict[str, Array] = {}
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        fitted = self._signature.fit_all(Use.GIVEN, {name: np.asarray(value)}, self._extent)
+        self.arrays[name] = fitted[name].copy()
+
+    def __getitem__(self, name: str) -> Array:
+        return self.arrays[name]
+
+    def __delitem__(self, name: str) -> None:
+        del self.arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __repr__(self) -> str:
+        return repr(self.arrays)
+
+
+class Stream:
+    """Any division into blocks gives the result of one long call. Use one from one thread."""
+
+    def __init__(
+        self,
+        forward: Forward,
+        batch: int | None,
+        state: Mapping[str, Any] | None,
+        given: Mapping[str, Any] | None,
+    ) -> None:
+        if batch is not None and operator.index(batch) < 0:
+            raise ValueError(f"batch cannot be {batch}")
+        self._run, self._signature, self._extent = forward.run, forward.signature, Extent(0, batch)
+        # The two take turns, so a block that fails leaves the state as it was.
+        self._next, self._other = (Finals(batch, self._allocate(Use.FINAL)) for _ in range(2))
+        self._given = Givens(self._signature, self._extent)
+        self._given.update(given or {})
+        self._state: dict[str, Array] = {}
+        self.reset(state)
+
+    def __call__(self, *inputs: Any, out: Any = None, steps: int | None = None) -> Any:
+        """The outputs for the next block."""
+        outputs, self._state = self._run(
+            True, inputs, self._state, self._given.arrays, out, self._next, None, None, steps
+        )
+        self._next, self._other = self._other, self._next
+        return outputs
+
+    def step(self, *inputs: Any, out: Any = None) -> Any:
+        """The outputs for the next step."""
+        outputs, self._state = self._run(
+            False, inputs, self._state, self._given.arrays, out, self._next
+        )
+        self._next, self._other = self._other, self._next
+        return outputs
+
+    def reset(self, state: Mapping[str, Any] | None = None) -> None:
+        """Start again, from `state` or from the declared initial state."""
+        fitted = self._signature.fit_all(Use.START, state, self._extent)
+        self._state = {name: array.copy() for name, array in fitted.items()}
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """A copy of the state that the next block starts from."""
+        nothing = self._allocate(Use.INPUT)
+        finals = Finals(self._extent.batch, self._allocate(Use.FINAL))
+        return self._run(True, nothing, self._state, self._given.arrays, None, finals, steps=0)[1]
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        self.reset(state)
+
+    @property
+    def given(self) -> Givens:
+        return self._given
+
+    @given.setter
+    def given(self, values: Mapping[str, Any]) -> None:
+        given = Givens(self._signature, self._extent)
+        given.update(values)
+        self._given = given
+
+    def _allocate(self, use: Use) -> list[Array]:
+        signature = self._signature
+        arguments = signature.of(use).values()
+        return [np.empty(signature.shape(a, self._extent), signature.dtype(a)) for a in arguments]

@@ -1,0 +1,27 @@
+/* What Python calls. cffi reads this same text. */
+
+typedef struct {
+    const void *weights;    /* as host_pack left them */
+    void **spare_workspace; /* kept between calls; free it with host_release */
+    const int *is_forked;   /* OpenMP's threads do not survive a fork */
+    const uintptr_t *known; /* the addresses of None, ndarray, and the real, int64 and bool dtypes */
+    int64_t header_bytes;   /* object.__basicsize__ */
+    int64_t tuple_bytes;    /* tuple.__basicsize__ */
+    int64_t steps, batch;
+    int has_time, has_batch; /* whether the arrays have these axes */
+    int layout;              /* TNC, NTC, NCT */
+    int threads;             /* at most */
+} host_form;
+
+enum {
+    HOST_DONE,
+    HOST_BAD_INDEX,
+    HOST_REFUSED, /* an argument is not as declared, and nothing was written */
+    HOST_NO_MEMORY
+};
+
+size_t host_weights_size(void);
+int host_pack(const uintptr_t *params, void *weights);
+/* `arrays` is the address of a tuple: the lengths, then each argument; any of them may be None. */
+int host_call(const host_form *form, uintptr_t arrays);
+void host_release(void **spare_workspace);
