@@ -6,6 +6,8 @@ import torch
 
 import cellc
 from cellc.benchmarks.equations import CUSTOM, EQUATIONS, library_cell, run
+from cellc.dsl import interpreter
+from cellc.dsl.ir import Role
 
 I, H, T, N = 7, 20, 9, 2
 VARIANTS = [
@@ -22,15 +24,18 @@ VARIANTS = [
     ("LIF", {"beta": 0.7, "threshold": 0.4}),
     ("Zoneout", {"p": 0.35}),
 ]
-STACKABLE = [name for name in CUSTOM if name != "Zoneout"]
 
 
 def initial_weights(cell):
-    return cell.compile(seed=0).weights
+    return interpreter.draw_weights(cell.graph, seed=0)
 
 
 def interpret(cell, weights, x, state=None):
-    return cell.compile(weights=weights, dtype="float64").reference(x, state=state)
+    """Goes to the interpreter directly, since `compile` would build C for every cell."""
+    values = {(Role.PARAM, name): weight for name, weight in weights.items()}
+    call = interpreter.Call(*x.shape[:2], values | {(Role.INPUT, "x"): x}, state or {})
+    outputs, final = interpreter.interpret(cell.graph, call)
+    return outputs["y"], final
 
 
 def tensors(arrays):
@@ -67,14 +72,14 @@ def test_initial_weights_neither_explode_nor_fall_silent(name):
     assert 1e-3 < y[-50:].std() < 30
 
 
-@pytest.mark.parametrize("name", STACKABLE)
+@pytest.mark.parametrize("name", CUSTOM)
 def test_cell_stacks_in_both_directions(name):
     cell = cellc.stack(library_cell(name, I, H), layers=2, bidirectional=True)
     x = np.random.default_rng(3).normal(size=(T, N, I))
-    y, state = interpret(cell, initial_weights(cell), x)
+    y, _ = interpret(cell, initial_weights(cell), x)
     assert y.shape == (T, N, 2 * H)
     assert np.isfinite(y).all()
-    assert {value.shape[:2] for value in state.values()} == {(4, N)}
+    assert {info.shape[0] for info in cell.state_info.values()} == {4}
 
 
 def test_mamba_has_the_weights_of_its_authors_module():
