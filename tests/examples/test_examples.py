@@ -1,7 +1,6 @@
 """The examples and other people's models, run as a user runs them."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -52,13 +51,6 @@ cell TorchLSTM() {
     output y = dense(lstm2(lstm(x)))
 }
 """
-
-
-@pytest.fixture
-def models():
-    if "CELLC_MODELS" not in os.environ:
-        pytest.skip("CELLC_MODELS does not name a folder of trained models")
-    return Path(os.environ["CELLC_MODELS"])
 
 
 def pedal_in_pytorch(weights, samples):

@@ -1,0 +1,25 @@
+"""Keeps a test run to itself: its own build cache, and no telemetry from the oracles."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_configure(config):
+    # Workers start after this and inherit the folder, so they share their builds.
+    if not os.environ.get("CELLC_CACHE_DIR"):
+        folder = tempfile.TemporaryDirectory(prefix="cellc-tests-")
+        os.environ["CELLC_CACHE_DIR"] = folder.name
+        config.add_cleanup(folder.cleanup)
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of other people's trained models."""
+    if not os.environ.get("CELLC_MODELS"):
+        pytest.skip("CELLC_MODELS does not name a folder of trained models")
+    return Path(os.environ["CELLC_MODELS"])
