@@ -115,6 +115,9 @@ def draw_weights(cell):
     for name, weight in cell.compile(seed=0).weights.items():
         spread = 0.05 if weight.min() == weight.max() else 0
         weights[name] = (weight + generator.uniform(-spread, spread, weight.shape)).astype("f4")
+    # At full gain a layer-norm LSTM magnifies rounding until no two implementations agree.
+    if "gain_hh" in weights:
+        weights["gain_hh"] *= 0.5
     return weights
 
 

@@ -6,7 +6,7 @@ import torch
 
 from .cases import Case, Shape, Target, draw_weights, fresh_shapes, initial_state, normal
 from .contest import Runner, contest
-from .equations import CUSTOM, EQUATIONS
+from .equations import CUSTOM, EQUATIONS, Jax
 from .inference import BUILT_IN, OUTLIERS
 from .peers import first_layer, import_jax, jax_namespaces, loaded, tensors, torch_namespace
 
@@ -68,7 +68,11 @@ def _jax_runners(name, weights, x, state, dy, options):
 
         return Runner(lambda: jax.block_until_ready(passes(*arguments)), dict)
 
-    return [runner(namespace) for namespace in jax_namespaces(options)]
+    namespaces = jax_namespaces(options)
+    # Recomputing can halve the time of a cell with a matrix state.
+    if not options.quick or any(value.ndim > 2 for value in state.values()):
+        namespaces.append(Jax(recompute=True))
+    return [runner(namespace) for namespace in namespaces]
 
 
 def measure(shape, options):

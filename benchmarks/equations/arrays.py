@@ -60,13 +60,16 @@ class _Spike(torch.autograd.Function):
 
 
 class Jax:
-    """JAX, with time as `lax.scan`. Only making one imports JAX."""
+    """JAX, with time as `lax.scan`. Only making one imports JAX.
 
-    def __init__(self, unroll=1):
+    With `recompute`, a gradient saves only each step's state and works out the rest again.
+    """
+
+    def __init__(self, unroll=1, recompute=False):
         import jax
         import jax.numpy as jnp
 
-        self.jax, self.unroll = jax, unroll
+        self.jax, self.unroll, self.recompute = jax, unroll, recompute
         self.tanh, self.exp, self.sqrt, self.rsqrt = jnp.tanh, jnp.exp, jnp.sqrt, jax.lax.rsqrt
         self.sin, self.cos, self.maximum, self.einsum = jnp.sin, jnp.cos, jnp.maximum, jnp.einsum
         self.sigmoid, self.relu, self.silu = jax.nn.sigmoid, jax.nn.relu, jax.nn.silu
@@ -74,6 +77,8 @@ class Jax:
         self.concat, self.constant = jnp.concatenate, jax.lax.stop_gradient
 
     def scan(self, step, carry, *sequences):
+        if self.recompute:
+            step = self.jax.checkpoint(step, prevent_cse=False)
         return self.jax.lax.scan(
             lambda carry, inputs: step(carry, *inputs), carry, sequences, unroll=self.unroll
         )

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from support.interpreted import interpreted
 
 import cellc
 from cellc.benchmarks.equations import CUSTOM, EQUATIONS, library_cell, run
-from cellc.dsl import interpreter
-from cellc.dsl.ir import Role
+from cellc.dsl.interpreter import draw_weights
 
 I, H, T, N = 7, 20, 9, 2
 VARIANTS = [
@@ -27,15 +27,7 @@ VARIANTS = [
 
 
 def initial_weights(cell):
-    return interpreter.draw_weights(cell.graph, seed=0)
-
-
-def interpret(cell, weights, x, state=None):
-    """Goes to the interpreter directly, since `compile` would build C for every cell."""
-    values = {(Role.PARAM, name): weight for name, weight in weights.items()}
-    call = interpreter.Call(*x.shape[:2], values | {(Role.INPUT, "x"): x}, state or {})
-    outputs, final = interpreter.interpret(cell.graph, call)
-    return outputs["y"], final
+    return draw_weights(cell.graph, seed=0)
 
 
 def tensors(arrays):
@@ -48,12 +40,12 @@ def test_cell_follows_its_equations(name, options):
     cell, generator = library_cell(name, **sizes), np.random.default_rng(1)
     weights = {k: generator.normal(0, 0.4, w.shape) for k, w in initial_weights(cell).items()}
     x = generator.normal(size=(T, N, sizes["I"]))
-    shapes = {k: v.shape for k, v in interpret(cell, weights, x)[1].items()}
+    shapes = {k: v.shape for k, v in interpreted(cell, x, weights=weights)[1].items()}
     state = {k: generator.normal(size=shape) for k, shape in shapes.items()}
     if name == "SLSTM":
         state["n"] = 0.5 + abs(state["n"])  # a sum of positive gates, which divides c
 
-    y, final = interpret(cell, weights, x, state)
+    y, final = interpreted(cell, x, weights=weights, state=state)
     expected, expected_final = run(name, sizes, tensors(weights), torch.tensor(x), tensors(state))
 
     assert y.shape == (T, N, H)
@@ -68,7 +60,7 @@ def test_cell_follows_its_equations(name, options):
 def test_initial_weights_neither_explode_nor_fall_silent(name):
     cell = library_cell(name, I, H)
     x = np.random.default_rng(2).normal(size=(200, 1, I))
-    y, _ = interpret(cell, initial_weights(cell), x)
+    y, _ = interpreted(cell, x)
     assert 1e-3 < y[-50:].std() < 30
 
 
@@ -76,10 +68,10 @@ def test_initial_weights_neither_explode_nor_fall_silent(name):
 def test_cell_stacks_in_both_directions(name):
     cell = cellc.stack(library_cell(name, I, H), layers=2, bidirectional=True)
     x = np.random.default_rng(3).normal(size=(T, N, I))
-    y, _ = interpret(cell, initial_weights(cell), x)
+    y, state = interpreted(cell, x)
     assert y.shape == (T, N, 2 * H)
     assert np.isfinite(y).all()
-    assert {info.shape[0] for info in cell.state_info.values()} == {4}
+    assert {value.shape[:2] for value in state.values()} == {(4, N)}
 
 
 def test_mamba_has_the_weights_of_its_authors_module():
@@ -107,7 +99,7 @@ def test_lru_eigenvalues_start_on_the_ring():
 
 def test_min_lstm_survives_two_shut_gates():
     weights = {"weight": np.array([[1.0], [1.0], [0.0]]), "bias": np.array([0.0, 0.0, 2.0])}
-    y, _ = interpret(cellc.std.MinLSTM(I=1, H=1), weights, np.full((1, 1, 1), -1e4))
+    y, _ = interpreted(cellc.std.MinLSTM(I=1, H=1), np.full((1, 1, 1), -1e4), weights=weights)
     assert y.item() == pytest.approx(1)
 
 
@@ -115,9 +107,9 @@ def test_zoneout_wraps_a_cell_without_h():
     inner = cellc.std.QRNN(I=I, H=H)
     weights = initial_weights(inner)
     x = np.random.default_rng(4).normal(size=(1, N, I))
-    y, state = interpret(inner, weights, x)
+    y, state = interpreted(inner, x, weights=weights)
     prefixed = {f"rnn.{name}": weight for name, weight in weights.items()}
-    wrapped, kept = interpret(cellc.std.Zoneout(inner, p=0.25), prefixed, x)
+    wrapped, kept = interpreted(cellc.std.Zoneout(inner, p=0.25), x, weights=prefixed)
     np.testing.assert_allclose(wrapped, y)
     for name, value in state.items():
         np.testing.assert_allclose(kept[f"rnn.{name}"], 0.75 * value)

@@ -16,6 +16,7 @@ from cellc.examples import writer
 from cellc.examples.keras_weights import keras_weights
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+COMMAND = "from cellc.cli.main import main; raise SystemExit(main())"
 
 RTNEURAL = """
 cell KerasGRU() {
@@ -67,7 +68,7 @@ def test_pedal_from_the_command_line_matches_pytorch(models, tmp_path):
     model, guitar = models / "klon_gru/centaur_100.json", models / "guitar/di_10.wav"
     for command in (
         [EXAMPLES / "keras_weights.py", model, weights, "rnn", "head"],
-        ["-m", "cellc", "run", EXAMPLES / "pedal.cell", guitar, "-o", driven, "--weights", weights],
+        ["-c", COMMAND, "run", EXAMPLES / "pedal.cell", guitar, "-o", driven, "--weights", weights],
     ):
         subprocess.run([sys.executable, *command], check=True)
 
