@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -240,7 +241,7 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
             return scatter(args[0], args[1], node.shape)
         case Total(over):
             return total(args[0], over)
-    raise AssertionError(f"{type(node).__name__} has no arguments")
+    return replace(node, args=tuple(args))
 
 
 def source_and_layout(node: Node) -> tuple[Node, Layout]:

@@ -50,7 +50,7 @@ def has_even_features(array: Array, axes: range) -> bool:
 
 
 def aligned_bytes(size: int) -> Array:
-    """Memory that starts on a cache line, so that no vector straddles two."""
-    block = np.empty(size + 64, np.uint8)
+    """Zeroed memory that starts on a cache line, so that no vector straddles two."""
+    block = np.zeros(size + 64, np.uint8)
     start = -block.__array_interface__["data"][0] % 64
     return block[start : start + size]

@@ -1,0 +1,89 @@
+"""A plan as C."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+from .describe import describe_plan
+from .loops import all_values
+from .plan import Access, Buffer, Multiply, Plan, Scope, Stage
+from .planner import make_plan
+from .printer import offset, print_stage
+from .program import Program
+from .render import header, literal, render
+from .targets import Options
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How a kind of section finds, from its own row `r`, the rows of its buffers."""
+
+    slot: str
+    row: str
+    are_many: bool = True
+
+    def pointer(self, buffer: Buffer, r: str | None = None) -> str:
+        """To row `r` of a buffer, or to the section's first row."""
+        match buffer.scope:
+            case Scope.PARAM:
+                return f"params[{buffer.source}]"
+            case Scope.TABLE:
+                return f"{buffer.name}_values"
+            case Scope.STAGING | Scope.WEIGHTS:
+                return f"{'s' if buffer.scope is Scope.STAGING else 'w'}->{buffer.name}"
+        index = {Scope.SLOT: self.slot, Scope.ROW: self.row}.get(buffer.scope, "0").format(r or 0)
+        return f"f->{buffer.name}" + ("" if index == "0" else f" + {buffer.stride} * {index}")
+
+
+_ROWS = {
+    "ONCE": Rows("0", "0", are_many=False),
+    "SEQUENCES": Rows("{0}", "{0}"),
+    "FLAT": Rows("(ptrdiff_t)c->slot[{0}]", "{0}"),
+    "LOOP": Rows("{0}", "(first + {0})"),
+}
+
+
+def emit_hosted(program: Program, options: Options) -> str:
+    """A kernel with the entry points that Python calls."""
+    return render_plan("c/hosted.c.j2", make_plan(program, options))
+
+
+def show_plan(program: Program, options: Options) -> str:
+    return describe_plan(make_plan(program, options))
+
+
+def render_plan(template: str, plan: Plan, **values: object) -> str:
+    options = plan.options
+    vector_headers = ("common", options.target.name, "derived", "math")
+    work = [w for phase in plan.phases for sweep in phase for s in sweep.sections for w in s.work]
+    return render(
+        template,
+        plan=plan,
+        headers=[
+            *(f"vector/{name}.h" for name in vector_headers),
+            "c/call.h",
+            "c/rows.h",
+            "c/packing.h",
+        ],
+        has_shared_products=any(isinstance(item, Multiply) and item.is_shared for item in work),
+        header=header,
+        literal=functools.partial(literal, is_double=options.is_double),
+        print_stage=functools.partial(print_stage, options=options),
+        offset=offset,
+        buffers_of=_buffers_of,
+        kind=lambda item: type(item).__name__,
+        product=math.prod,
+        **_ROWS,
+        **values,
+    )
+
+
+def _buffers_of(stage: Stage) -> list[tuple[Buffer, bool]]:
+    """Each buffer that a stage touches, and whether it writes there."""
+    written = [store.access for store in stage.stores]
+    accesses = [value for value in all_values(stage.stores) if isinstance(value, Access)] + written
+    accesses += [access.lookup.index for access in accesses if access.lookup]
+    targets = {access.buffer for access in written}
+    return [(buffer, buffer in targets) for buffer in dict.fromkeys(a.buffer for a in accesses)]

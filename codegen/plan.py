@@ -1,0 +1,210 @@
+"""The plan: everything that generated code does, as frozen data. Templates only spell it."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from ..dsl.ir import Origin
+from .program import Argument, Port
+from .targets import Options
+
+
+class Scope(enum.Enum):
+    """Where a buffer lives, and what it has a row for."""
+
+    PARAM = "param"  # the caller's, while packing
+    TABLE = "table"  # a constant of the source text
+    STAGING = "staging"  # needed only while packing
+    WEIGHTS = "weights"
+    SLOT = "slot"  # a row for each sequence of the group
+    ROW = "row"  # a row for each step of each sequence of the chunk
+    TOTAL = "total"  # one for each worker
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str
+    scope: Scope
+    size: int
+    stride: int  # the size with its padding
+    source: int | tuple[float, ...] | None = None  # a param's position, or a table's values
+
+    @property
+    def is_padded(self) -> bool:
+        return self.scope not in (Scope.PARAM, Scope.TABLE)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Moves an access by `stride` times a value that is read at run time and below `bound`."""
+
+    index: Access
+    stride: int
+    bound: int
+
+
+@dataclass(frozen=True)
+class Access:
+    """`strides` has one entry for each loop of the work that makes this access."""
+
+    buffer: Buffer
+    offset: int = 0
+    strides: tuple[int, ...] = ()
+    lookup: Lookup | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    operation: str
+    args: tuple[Value, ...]
+    origin: Origin | None
+
+
+Value = Access | float | Apply
+
+
+@dataclass(frozen=True)
+class Store:
+    value: Value
+    access: Access
+    combine: str | None = None
+    is_complete: bool = False  # it combines in registers alone, and then overwrites
+    may_overrun: bool = False  # only padding follows its last vector
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Element-wise work and reductions. The last axis of `shape` goes along vectors.
+
+    `inner` is an axis that is looped over inside the vector loop, so that sums along it stay in
+    registers. `unroll` vectors are computed side by side.
+    """
+
+    shape: tuple[int, ...]
+    inner: int | None
+    unroll: int
+    stores: tuple[Store, ...]
+
+
+@dataclass(frozen=True)
+class Clear:
+    buffer: Buffer
+    value: float
+
+
+@dataclass(frozen=True)
+class Multiply:
+    """out += a @ w for each index of `loops`; it overwrites instead where `summed` loops are at 0.
+
+    The strides of each access are those of `loops`, then of repeats, rows and depth. Repeats are
+    more rows, spaced otherwise. Rows or depth of None are the rows of the section.
+    """
+
+    a: Access
+    w: Access
+    out: Access
+    loops: tuple[int, ...]
+    summed: tuple[int, ...] | None  # None: never overwrites
+    repeats: int
+    rows: int | None
+    depth: int | None
+    vectors: int
+    panel_stride: int
+    origin: Origin | None
+    strips: tuple[int, ...] = ()  # the widths of its tiles, where it is inlined for one row
+    is_shared: bool = False  # large enough for threads to divide its columns
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Copies a matrix into panels. The strides of `source` are of `loops`, depth and columns."""
+
+    source: Access
+    panels: Access
+    loops: tuple[int, ...]
+    first_column: int
+    column_strides: tuple[int, ...]  # how each loop moves the first column
+    depth: int
+    columns: int
+    panel_width: int
+    panel_stride: int
+
+
+Work = Stage | Clear | Multiply | Pack
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A value that one sweep leaves for a later one, at every step."""
+
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Copies `size` elements of each row between a buffer and an array, from `offset` in it."""
+
+    access: Access
+    size: int
+    other: Port | Carried
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Section:
+    """Work that is done for some rows at once: one step's, if it is a loop."""
+
+    work: tuple[Work, ...]
+    is_loop: bool = False
+    has_single_row_form: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A pass over time, chunk by chunk; or, without `has_time`, over the sequences alone."""
+
+    gathers: tuple[Transfer, ...]
+    sections: tuple[Section, ...]
+    scatters: tuple[Transfer, ...]
+    has_time: bool = False
+    reverse: bool = False
+
+
+@dataclass(frozen=True, order=True)
+class Tile:
+    """`rows` by `vectors` accumulators, `splits` times over, each taking every so many terms."""
+
+    rows: int
+    vectors: int
+    splits: int
+    unroll: int
+
+
+@dataclass(frozen=True)
+class Tiling:
+    panel_vectors: int
+    widths: tuple[int, ...]  # of a tile of 1, 2, ... rows, in vectors
+    tiles: tuple[Tile, ...]  # those chosen among at run time
+    inlined: tuple[Tile, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A group of sequences goes through `phases`; the sweeps of one phase are independent."""
+
+    name: str
+    options: Options
+    arguments: tuple[Argument, ...]
+    params: tuple[str, ...]
+    buffers: tuple[Buffer, ...]
+    pack: Section
+    phases: tuple[tuple[Sweep, ...], ...]
+    totals: tuple[Buffer, ...]  # summed over workers before `finish`
+    finish: Sweep
+    tiling: Tiling
+    group_rows: int
+    chunk_rows: int
+    carried_size: int  # elements for each step of each sequence
+    step_cost: int  # about the cycles that one step of one sequence takes

@@ -1,0 +1,259 @@
+"""Puts a program's plan together: its sections, their transfers, and how many rows go at once."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..dsl.ir import Assemble, Leaf, Node, Rate, Role
+from ..dsl.layout import Layout
+from ..dsl.operations import IDENTITIES
+from . import tiles
+from .loops import instruction_count, plan_stage
+from .lower import lower
+from .lowered import Accumulator, Assign, Emit, OuterTotal, Panels, Product, base
+from .plan import (
+    Access,
+    Buffer,
+    Carried,
+    Clear,
+    Multiply,
+    Plan,
+    Scope,
+    Section,
+    Stage,
+    Sweep,
+    Transfer,
+    Work,
+)
+from .program import Program
+from .stages import Task, Term, Write, group_tasks, reads
+from .storage import FINISH, PACK, Storage
+from .targets import Options
+from .timeline import PER_SEQUENCE, Position, place_nodes
+
+_FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 24, 192
+_SMALL_GROUP, _LARGE_GROUP = 24, 96
+_MOST_CHUNK_BYTES = 2**23
+# A loop this cheap is bound by latency, and gains from a second copy that knows it has one row.
+_DEAREST_SINGLE_ROW_STEP = 1500
+_MOST_SINGLE_ROW_INSTRUCTIONS = 1200
+
+
+def make_plan(program: Program, options: Options) -> Plan:
+    return _Planner(program, options).plan()
+
+
+class _Planner:
+    def __init__(self, program: Program, options: Options) -> None:
+        self.program, self.options = program, options
+        graph = lower(program, options.lanes)
+        self.storage = Storage(graph, place_nodes(graph), options, tiles.panel_vectors(options))
+        self.sections: dict[Position, list[Node]] = defaultdict(list)
+        for node in self.storage.nodes:
+            self.sections[self.storage.position(node)].append(node)
+        self.carried: dict[Node, Carried] = {}
+
+    def plan(self) -> Plan:
+        storage, options = self.storage, self.options
+        pack = self._section(PACK)
+        timed = sorted(self.sections.keys() - {PACK, FINISH})
+        phases = tuple(
+            tuple(
+                self._sweep(list(levels))
+                for _, levels in itertools.groupby(phase, lambda p: p.reverse)
+            )
+            for _, phase in itertools.groupby(timed, lambda position: position.phase)
+        )
+        finish = self._sweep([FINISH])
+        totals = tuple(
+            storage.of(node, FINISH) for node in storage.nodes if isinstance(node, Accumulator)
+        )
+        sections = [section for phase in phases for sweep in phase for section in sweep.sections]
+        buffers = tuple(storage.buffers.values())
+        group_rows, chunk_rows = _row_counts(sections, buffers, options)
+        return Plan(
+            name=self.program.graph.name,
+            options=options,
+            arguments=self.program.arguments,
+            params=tuple(self.program.graph.params),
+            buffers=buffers,
+            pack=pack,
+            phases=phases,
+            totals=totals,
+            finish=finish,
+            tiling=tiles.choose_tiling(_products(sections), options, chunk_rows),
+            group_rows=group_rows,
+            chunk_rows=chunk_rows,
+            carried_size=sum(carried.size for carried in self.carried.values()),
+            step_cost=1
+            + sum(_cost(work, options) for section in sections for work in section.work),
+        )
+
+    def _sweep(self, levels: Sequence[Position]) -> Sweep:
+        storage, here = self.storage, levels[0]._replace(level=0)
+        nodes = [node for level in levels for node in self.sections[level]]
+        has_time = here != FINISH and here.kind != PER_SEQUENCE
+        needed = dict.fromkeys(
+            base(arg) for node in nodes for arg in node.args if arg.rate == Rate.STEP
+        )
+        gathers, scatters = [], []
+
+        def transfer(node: Node) -> Transfer:
+            is_port = isinstance(node, Leaf) and node.role in (Role.INPUT, Role.GIVEN)
+            if not is_port and node not in self.carried:
+                self.carried[node] = Carried(sum(c.size for c in self.carried.values()), node.size)
+            other = (
+                self.program.reads[node.name]
+                if isinstance(node, Leaf) and is_port
+                else self.carried[node]
+            )
+            return Transfer(Access(storage.of(node, here)), node.size, other)
+
+        for node in needed:
+            if _has_role(node, Role.INPUT) or storage.position(node).sweep != here.sweep:
+                gathers.append(transfer(node))
+        for node in nodes:
+            if _has_role(node, Role.GIVEN):
+                gathers.append(transfer(node))
+            elif isinstance(node, Emit):
+                access = storage.read(node.args[0], here)
+                scatters.append(
+                    Transfer(access, node.size, self.program.writes[node.port], node.offset)
+                )
+            elif node.rate == Rate.STEP and not _has_role(node, Role.INPUT):
+                if any(storage.position(user).sweep != here.sweep for user in storage.users[node]):
+                    scatters.append(transfer(node))
+        sections = tuple(section for section in map(self._section, levels) if section.work)
+        return Sweep(tuple(gathers), sections, tuple(scatters), has_time, here.reverse)
+
+    def _section(self, here: Position) -> Section:
+        storage, options = self.storage, self.options
+        nodes = [
+            n
+            for n in self.sections[here]
+            if not (isinstance(n, Assign) and storage.starts_a_state(n.args[0]))
+        ]
+        exported = {
+            n
+            for n in nodes
+            if storage.is_exported(n) or any(isinstance(u, Emit) for u in storage.users[n])
+        }
+        stages = group_tasks(nodes, exported)
+        stored = exported | _read_from_memory(stages)
+        work: list[Work] = []
+        cleared: set[Node] = set()
+        for tasks in stages:
+            match tasks:
+                case [Product() as product]:
+                    work.append(tiles.plan_product(product, storage, here, options))
+                case [OuterTotal() as total]:
+                    work.append(tiles.plan_outer_total(total, storage, here, options))
+                case [Panels() as panels]:
+                    work += tiles.plan_packing(panels, storage, here)
+                case _:
+                    terms = [task for task in tasks if isinstance(task, Term)]
+                    writes = [Write(t, t, Layout.dense(t.shape)) for t in terms if t in stored]
+                    writes += [task for task in tasks if isinstance(task, Write)]
+                    stage = plan_stage(terms, writes, storage, here, options.lanes)
+                    for write, store in zip(writes, stage.stores, strict=True):
+                        if write.target not in cleared and _starts_from_identity(
+                            write, store.is_complete
+                        ):
+                            cleared.add(write.target)
+                            work.append(
+                                Clear(store.access.buffer, IDENTITIES[write.combine or "add"])
+                            )
+                    work.append(stage)
+        if here.is_loop and _suits_a_single_row(work, options):
+            work = [
+                _inlined(item, options) if isinstance(item, Multiply) else item for item in work
+            ]
+            return Section(tuple(work), is_loop=True, has_single_row_form=True)
+        return Section(tuple(work), here.is_loop)
+
+
+def _has_role(node: Node, role: Role) -> bool:
+    return isinstance(node, Leaf) and node.role is role
+
+
+def _read_from_memory(stages: Sequence[Sequence[Task]]) -> set[Node]:
+    """The nodes that some task cannot take from a register."""
+    return {
+        base(value)
+        for tasks in stages
+        for members in [set(tasks)]
+        for task in tasks
+        for value, is_in_step in reads(task)
+        if not (is_in_step and value in members)
+    }
+
+
+def _starts_from_identity(write: Write, is_complete: bool) -> bool:
+    target = write.target
+    if isinstance(target, Assemble) and sum(place.size for place in target.places) < target.size:
+        return True
+    return bool(write.combine) and not is_complete and not isinstance(target, Accumulator)
+
+
+def _products(sections: Iterable[Section]) -> list[Multiply]:
+    return [work for section in sections for work in section.work if isinstance(work, Multiply)]
+
+
+def _cost(work: Work, options: Options) -> int:
+    """Roughly, cycles for one row."""
+    if isinstance(work, Multiply):
+        return (
+            math.prod(work.loops)
+            * work.repeats
+            * (work.rows or 1)
+            * (work.depth or 1)
+            * work.vectors
+            // 2
+        )
+    if isinstance(work, Stage):
+        vectors = math.prod(work.shape[:-1]) * -(-work.shape[-1] // options.lanes)
+        return vectors * instruction_count(work.stores) // 2
+    return 1
+
+
+def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:
+    code = sum(instruction_count(item.stores) for item in work if isinstance(item, Stage))
+    cost = sum(_cost(item, options) for item in work)
+    return cost <= _DEAREST_SINGLE_ROW_STEP and code <= _MOST_SINGLE_ROW_INSTRUCTIONS
+
+
+def _inlined(product: Multiply, options: Options) -> Multiply:
+    if product.repeats > 1 or _weight_bytes([product], options) > options.target.level1_bytes:
+        return product
+    return replace(product, strips=tiles.single_row_strips(product.vectors, options))
+
+
+def _weight_bytes(products: Iterable[Multiply], options: Options) -> int:
+    matrices = {(p.out if p.summed is None else p.w).buffer for p in products}
+    return sum(buffer.size for buffer in matrices) * options.real_bytes
+
+
+def _row_counts(
+    sections: Sequence[Section], buffers: Sequence[Buffer], options: Options
+) -> tuple[int, int]:
+    """The sequences in a group, and the rows in a chunk.
+
+    More rows spread the cost of fetching weights; fewer keep states and results in the cache.
+    """
+
+    def row_bytes(scope: Scope) -> int:
+        return max(1, sum(b.stride for b in buffers if b.scope is scope) * options.real_bytes)
+
+    cache = options.target.level2_bytes
+    recurrent = _weight_bytes(_products(s for s in sections if s.is_loop), options)
+    group = _LARGE_GROUP if recurrent > cache // 2 else _SMALL_GROUP
+    group = min(group, max(cache // 2, recurrent) // row_bytes(Scope.SLOT))
+    budget = cache // 4 if _weight_bytes(_products(sections), options) <= cache // 2 else 4 * cache
+    chunk = min(_MOST_CHUNK_ROWS, max(_FEWEST_CHUNK_ROWS, group, budget // row_bytes(Scope.ROW)))
+    chunk = max(1, min(chunk, _MOST_CHUNK_BYTES // row_bytes(Scope.ROW)))
+    group = max(1, min(group, chunk))
+    return group, chunk // group * group

@@ -1,0 +1,115 @@
+"""Gives each value that must be in memory a buffer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
+from ..dsl import build
+from ..dsl.ir import Graph, Leaf, Node, Rate, Role, Table, View
+from ..dsl.traverse import walk
+from .lowered import Assign, Panels, base, round_up, work_rate
+from .plan import Access, Buffer, Scope
+from .render import identifier
+from .targets import Options
+from .timeline import Position
+
+PACK, FINISH = Position(-1), Position(2**31)
+_LINE_BYTES = 64
+# Rows this far apart would all fall in the same few sets of a cache.
+_CONFLICTING_BYTES = 512
+
+
+class Storage:
+    def __init__(
+        self, graph: Graph, positions: Mapping[Node, Position], options: Options, panel_vectors: int
+    ) -> None:
+        self._graph, self._positions, self._options = graph, positions, options
+        self._panel_width = panel_vectors * options.lanes
+        self.buffers: dict[Hashable, Buffer] = {}
+        self.nodes = [node for node in walk(graph.roots()) if not isinstance(node, View)]
+        self.users: dict[Node, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            for arg in node.args:
+                self.users[base(arg)].append(node)
+
+    def position(self, node: Node) -> Position:
+        return self._positions.get(node) or (PACK if node.rate <= Rate.WEIGHTS else FINISH)
+
+    def is_exported(self, node: Node) -> bool:
+        """Whether work in another section reads this node."""
+        return any(self.position(user) != self.position(node) for user in self.users[node])
+
+    def starts_a_state(self, node: Node) -> str | None:
+        """The state into which a given can be gathered directly, having no other use."""
+        match node, self.users[node]:
+            case Leaf(role=Role.GIVEN), [Assign(state, rate=Rate.SEQUENCE, args=(value,))] if (
+                value is node
+            ):
+                return state
+        return None
+
+    def read(self, value: Node, here: Position) -> Access:
+        """How the work at `here` reads a value, with one stride for each of its axes."""
+        node, layout = build.source_and_layout(value)
+        is_live_state = (
+            isinstance(node, Leaf) and node.role is Role.STATE and self.position(node) == here
+        )
+        buffer = (
+            self._state(node.name)
+            if isinstance(node, Leaf) and is_live_state
+            else self.of(node, here)
+        )
+        return Access(buffer, layout.offset, layout.strides)
+
+    def of(self, node: Node, here: Position) -> Buffer:
+        """For a state's leaf, this is the copy of its old values that other sections read."""
+        match node:
+            case Assign(state) | Leaf(Role.FINAL, state):
+                return self._state(state)
+            case Leaf(Role.PARAM, name):
+                source = list(self._graph.params).index(name)
+                return self._make(node, node, Scope.PARAM, source)
+            case Table():
+                return self._make(node, node, Scope.TABLE, tuple(node.values.ravel().tolist()))
+        if state_name := self.starts_a_state(node):
+            return self._state(state_name)
+        if node.rate == Rate.STEP:
+            is_local = here.is_loop and not self.is_exported(node) and not isinstance(node, Leaf)
+            return self._make((node, here.sweep), node, Scope.SLOT if is_local else Scope.ROW)
+        if node.rate == Rate.WEIGHTS:
+            is_kept = any(work_rate(user) > Rate.WEIGHTS for user in self.users[node])
+            return self._make(node, node, Scope.WEIGHTS if is_kept else Scope.STAGING)
+        return self._make(node, node, Scope.SLOT if node.rate == Rate.SEQUENCE else Scope.TOTAL)
+
+    def panel_width(self, node: Panels) -> int:
+        return min(self._panel_width, node.shape[2])
+
+    def _state(self, name: str) -> Buffer:
+        return self._make(name, self._graph.states[name].leaf, Scope.SLOT)
+
+    def _make(
+        self, key: Hashable, node: Node, scope: Scope, source: int | tuple[float, ...] | None = None
+    ) -> Buffer:
+        if key not in self.buffers:
+            size = node.size
+            if isinstance(node, Panels):
+                size = (
+                    node.shape[0] * node.shape[1] * round_up(node.shape[2], self.panel_width(node))
+                )
+            stride, real_bytes = round_up(size, self._options.lanes), self._options.real_bytes
+            has_rows = scope in (Scope.SLOT, Scope.ROW) and self._options.lanes > 1
+            if has_rows and stride * real_bytes % _CONFLICTING_BYTES == 0:
+                stride += _LINE_BYTES // real_bytes
+            name = f"{identifier(_label(node)).lower()}_{len(self.buffers)}"
+            self.buffers[key] = Buffer(name, scope, size, stride, source)
+        return self.buffers[key]
+
+
+def _label(node: Node) -> str:
+    if isinstance(node, Leaf):
+        return node.name
+    if node.rate == Rate.WEIGHTS:
+        params = [n.name for n in walk([node]) if isinstance(n, Leaf)]
+        return params[0] if params else "constant"
+    return node.origin.name if node.origin else "value"

@@ -1,0 +1,212 @@
+/* Sequences go through a call in groups, longest first, so that at any step the unfinished ones
+   are the first few. A sweep copies a chunk of their steps into dense rows, works there, and
+   copies the results out: nothing else knows of layouts, strides or lengths. */
+
+typedef struct {
+    const cell_call *call;
+    ptrdiff_t count;
+    int64_t sequence[GROUP_ROWS], length[GROUP_ROWS]; /* of each slot */
+    real *carried; /* what sweeps leave for later ones */
+    int team;      /* threads that may divide one product, or one phase's sweeps */
+    int status;
+} group;
+
+typedef struct {
+    ptrdiff_t rows, steps;
+    ptrdiff_t first[CHUNK_ROWS + 1]; /* the first row of each step */
+    int64_t step[CHUNK_ROWS];        /* of each row */
+    int slot[CHUNK_ROWS];            /* of each row */
+    int64_t done;                    /* steps in this chunk and those before it */
+} chunk;
+
+INLINE void join_group(group *g, int64_t sequence) {
+    const int64_t length = g->call->lengths ? g->call->lengths[sequence] : g->call->steps;
+    ptrdiff_t slot = g->count++;
+    for (; GROUP_ROWS > 1 && slot > 0 && g->length[slot - 1] < length; slot--) {
+        g->sequence[slot] = g->sequence[slot - 1];
+        g->length[slot] = g->length[slot - 1];
+    }
+    g->sequence[slot] = sequence;
+    g->length[slot] = length;
+}
+
+/* One row for each sequence. */
+INLINE void whole_group(chunk *c, const group *g) {
+    c->rows = g->count;
+    for (int slot = 0; slot < g->count; slot++) {
+        c->step[slot] = 0;
+        c->slot[slot] = slot;
+    }
+}
+
+/* Moves on to as many steps as fit, in the order in which they are computed. */
+INLINE int next_chunk(chunk *c, const group *g, int reverse) {
+    const int64_t longest = g->length[0];
+    int64_t done = c->done;
+    ptrdiff_t rows = 0, steps = 0;
+    for (; done < longest; done++) {
+        const int64_t step = reverse ? longest - 1 - done : done;
+        ptrdiff_t active = g->count;
+        while (GROUP_ROWS > 1 && g->length[active - 1] <= step) active--;
+        if (rows + active > CHUNK_ROWS) break;
+        c->first[steps++] = rows;
+        for (int slot = 0; slot < active; slot++, rows++) {
+            c->step[rows] = step;
+            c->slot[rows] = slot;
+        }
+    }
+    c->first[steps] = c->rows = rows;
+    c->steps = steps;
+    c->done = done;
+    return rows > 0;
+}
+
+INLINE void copy_reals(real *to, const real *from, ptrdiff_t size) {
+    ptrdiff_t k = 0;
+    for (; k + LANES <= size; k += LANES) v_store(to + k, v_load(from + k));
+    if (k < size) v_store_first(to + k, v_load_first(from + k, (int)(size - k)), (int)(size - k));
+}
+
+INLINE void fill_reals(real *to, real value, ptrdiff_t size) {
+    for (ptrdiff_t k = 0; k < size; k += LANES) v_store(to + k, v_splat(value));
+}
+
+enum { HOLDS_REAL, HOLDS_INT, HOLDS_BOOL };
+
+/* One side of a copy: the caller's array, or a value carried between sweeps. */
+typedef struct {
+    cell_array array;
+    ptrdiff_t start;
+    int holds, is_by_slot;
+} outside;
+
+INLINE outside argument(const group *g, int position, int holds, ptrdiff_t layer, ptrdiff_t offset) {
+    const cell_array array = g->call->arrays[position];
+    const outside result = {array, layer * array.layer + offset * array.feature, holds, 0};
+    return result;
+}
+
+INLINE outside carried(const group *g, ptrdiff_t offset, ptrdiff_t size) {
+    const ptrdiff_t rows = (ptrdiff_t)g->call->steps * g->count;
+    const outside result = {{g->carried, 0, g->count * size, size, 1}, offset * rows, HOLDS_REAL, 1};
+    return result;
+}
+
+INLINE ptrdiff_t locate(outside o, const group *g, const chunk *c, ptrdiff_t row) {
+    const int64_t sequence = o.is_by_slot ? c->slot[row] : g->sequence[c->slot[row]];
+    return o.start + (ptrdiff_t)(c->step[row] * o.array.step + sequence * o.array.sequence);
+}
+
+/* Integers are kept as reals, which are exact up to this. */
+#define LARGEST_INTEGER 16777216
+
+INLINE real read_element(outside o, ptrdiff_t at, int *status) {
+    if (o.holds == HOLDS_INT) {
+        const int64_t value = ((const int64_t *)o.array.data)[at];
+        if (value < -LARGEST_INTEGER || value > LARGEST_INTEGER) *status = CELL_BAD_INDEX;
+        return (real)(int32_t)value;
+    }
+    if (o.holds == HOLDS_BOOL) return (real)(((const unsigned char *)o.array.data)[at] != 0);
+    return ((const real *)o.array.data)[at];
+}
+
+INLINE void write_element(outside o, ptrdiff_t at, real value, int *status) {
+    if (o.holds == HOLDS_INT) {
+        const int fits = value >= -LARGEST_INTEGER && value <= LARGEST_INTEGER;
+        if (!fits) *status = CELL_BAD_INDEX;
+        ((int64_t *)o.array.data)[at] = fits ? (int32_t)value : 0;
+    } else if (o.holds == HOLDS_BOOL) {
+        ((unsigned char *)o.array.data)[at] = value != 0;
+    } else {
+        ((real *)o.array.data)[at] = value;
+    }
+}
+
+INLINE int is_dense(outside o, ptrdiff_t size) {
+    return o.holds == HOLDS_REAL && (size == 1 || o.array.feature == 1);
+}
+
+/* Scattered features are copied a few at a time down all the rows, which are then the neighbours. */
+#define FEATURES_AT_ONCE 4
+
+NOINLINE void gather_elements(real *to, ptrdiff_t stride, ptrdiff_t size, outside from, group *g,
+                              const chunk *c) {
+    for (ptrdiff_t first = 0; first < size; first += FEATURES_AT_ONCE)
+        for (ptrdiff_t row = 0; row < c->rows; row++) {
+            const ptrdiff_t at = locate(from, g, c, row);
+            for (ptrdiff_t k = first; k < size && k < first + FEATURES_AT_ONCE; k++)
+                to[row * stride + k] = read_element(from, at + k * from.array.feature, &g->status);
+        }
+}
+
+NOINLINE void scatter_elements(const real *from, ptrdiff_t stride, ptrdiff_t size, outside to,
+                               group *g, const chunk *c) {
+    for (ptrdiff_t first = 0; first < size; first += FEATURES_AT_ONCE)
+        for (ptrdiff_t row = 0; row < c->rows; row++) {
+            const ptrdiff_t at = locate(to, g, c, row);
+            for (ptrdiff_t k = first; k < size && k < first + FEATURES_AT_ONCE; k++)
+                write_element(to, at + k * to.array.feature, from[row * stride + k], &g->status);
+        }
+}
+
+INLINE void fill_rows(real *to, ptrdiff_t stride, ptrdiff_t size, real value, ptrdiff_t rows) {
+    for (ptrdiff_t row = 0; row < rows; row++) fill_reals(to + row * stride, value, size);
+}
+
+INLINE void gather(real *to, ptrdiff_t stride, ptrdiff_t size, outside from, real absent, group *g,
+                   const chunk *c) {
+    const ptrdiff_t rows = c->rows;
+    if (!from.array.data)
+        fill_rows(to, stride, size, absent, rows);
+    else if (!is_dense(from, size))
+        gather_elements(to, stride, size, from, g, c);
+    else
+        for (ptrdiff_t row = 0; row < rows; row++)
+            copy_reals(to + row * stride, (const real *)from.array.data + locate(from, g, c, row), size);
+}
+
+INLINE void scatter(const real *from, ptrdiff_t stride, ptrdiff_t size, outside to, group *g,
+                    const chunk *c) {
+    const ptrdiff_t rows = c->rows;
+    if (!to.array.data) return;
+    if (!is_dense(to, size))
+        scatter_elements(from, stride, size, to, g, c);
+    else
+        for (ptrdiff_t row = 0; row < rows; row++)
+            copy_reals((real *)to.array.data + locate(to, g, c, row), from + row * stride, size);
+}
+
+/* Zeroes an output past the end of each sequence. */
+NOINLINE void clear_padding(outside to, ptrdiff_t size, group *g) {
+    for (ptrdiff_t slot = 0; to.array.data && slot < g->count; slot++)
+        for (int64_t step = g->length[slot]; step < g->call->steps; step++) {
+            const ptrdiff_t at = (ptrdiff_t)(step * to.array.step + g->sequence[slot] * to.array.sequence);
+            if (is_dense(to, size))
+                memset((real *)to.array.data + at, 0, (size_t)size * sizeof(real));
+            else
+                for (ptrdiff_t k = 0; k < size; k++)
+                    write_element(to, at + k * to.array.feature, 0, &g->status);
+        }
+}
+
+/* An index outside its table reads row 0, and fails the call. */
+INLINE ptrdiff_t checked_index(const real *index, ptrdiff_t bound, int *status) {
+    if (*index >= 0 && *index < (real)bound) return (ptrdiff_t)*index;
+    *status = CELL_BAD_INDEX;
+    return 0;
+}
+
+INLINE void add_reals(real *to, const real *from, ptrdiff_t size) {
+    for (ptrdiff_t k = 0; k < size; k += LANES) v_store(to + k, v_add(v_load(to + k), v_load(from + k)));
+}
+
+/* Runs a phase's two sweeps, side by side if there is a team. Their products then stay whole. */
+INLINE void run_directions(group *g, cell_task both, void *argument) {
+    const int team = g->team;
+    g->team = 1;
+    if (team > 1)
+        g->call->launch(2, both, argument);
+    else
+        both(argument, 0, 1);
+    g->team = team;
+}
