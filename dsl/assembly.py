@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from . import build, tensors
+from .budget import charge
 from .diagnostics import CellError
 from .ir import Exposure, Graph, Leaf, Node, Param, Rate, Role, State
 from .layout import Shape
@@ -26,9 +27,11 @@ class Assembly:
     states: dict[str, State] = field(default_factory=dict)
     outputs: dict[str, Node] = field(default_factory=dict)
     _delayed: dict[Node, Node] = field(default_factory=dict)
+    _delays: int = 0
 
     def add_state(self, name: str, initial: Node, exposure: Exposure | None, reverse: bool) -> Leaf:
         """A state that keeps its value until `update` says otherwise."""
+        charge(6)
         leaf = build.leaf(Role.STATE, name, initial.shape, initial.dtype)
         self.states[name] = State(leaf, initial, leaf, reverse, exposure)
         return leaf
@@ -57,7 +60,8 @@ class Assembly:
         return value
 
     def _add_delay(self, zeros: Node) -> Leaf:
-        name = f"{DELAY_PREFIX}{sum(name.startswith(DELAY_PREFIX) for name in self.states)}"
+        name = f"{DELAY_PREFIX}{self._delays}"
+        self._delays += 1
         return self.add_state(name, zeros, Exposure(name), reverse=False)
 
     def last(self, value: Node) -> Node:
@@ -92,6 +96,7 @@ class Assembly:
         reverse: bool = False,
     ) -> None:
         """Declare another graph's params and states here. `connect` then brings its equations."""
+        charge(2 * len(graph.params))
         for name, param in graph.params.items():
             leaf = build.leaf(Role.PARAM, rename(name), param.leaf.shape)
             self.params.setdefault(leaf.name, Param(leaf, param.initialiser))
@@ -101,11 +106,7 @@ class Assembly:
             self.add_state(rename(name), zeros, exposure, state.reverse != reverse)
 
     def connect(
-        self,
-        graph: Graph,
-        rename: Callable[[str], str],
-        bound: Mapping[Leaf, Node],
-        spend: Callable[[int], None],
+        self, graph: Graph, rename: Callable[[str], str], bound: Mapping[Leaf, Node]
     ) -> list[Node]:
         """The outputs of an adopted graph. `bound` has its inputs, givens and any old states."""
         supplied = {(leaf.role, leaf.name): value for leaf, value in bound.items()}
@@ -122,7 +123,7 @@ class Assembly:
             return (self.params if node.role is Role.PARAM else self.states)[rename(node.name)].leaf
 
         inlined = rewrite_nodes(graph.roots(), substitute)
-        spend(len(inlined))
+        charge(3 * len(inlined))
         for name, state in graph.states.items():
             if inlined[state.initial].rate == Rate.STEP:
                 raise CellError(f"the state `{name}` cannot start from a value that varies by step")

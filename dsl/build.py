@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import limits, operations
-from .diagnostics import CellError
+from .budget import charge
+from .diagnostics import LimitExceeded, ShapeMismatch
 from .ir import (
     Array,
     Assemble,
@@ -40,6 +41,8 @@ _RATES = {
     Role.FINAL: Rate.SEQUENCE,
 }
 _HIGHEST_MULTIPLIED_POWER = 4
+# Slicing each part out of a longer concat would take quadratic time.
+_MOST_SEARCHED_PARTS = 32
 
 
 def leaf(
@@ -54,6 +57,7 @@ def fill(value: float, shape: Shape = (), dtype: DType = DType.REAL) -> Fill:
 
 def constant(values: ArrayLike, dtype: DType = DType.REAL) -> Node:
     array = np.asarray(values, np.float64)
+    charge(2, array.size)
     if array.size == 0 or np.all(array == array.flat[0]) or array.size == 1:
         return fill(array.flat[0] if array.size else 0, array.shape, dtype)
     return Table(array.tobytes(), shape=array.shape, dtype=dtype, rate=Rate.CONSTANT)
@@ -83,22 +87,27 @@ def is_filled_with(node: Node, value: float) -> bool:
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:
+    if len(distinct := set(shapes) - {()}) == 1:
+        return distinct.pop()
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(describe(shape) for shape in shapes if shape)
-        raise CellError(f"the shapes {listed} do not broadcast together") from None
+        raise ShapeMismatch(f"the shapes {listed} do not broadcast together") from None
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
+    if node.shape == shape:
+        return node
     if common_shape([node.shape, shape]) != shape:
-        raise CellError(f"cannot broadcast {describe(node.shape)} to {describe(shape)}")
+        raise ShapeMismatch(f"cannot broadcast {describe(node.shape)} to {describe(shape)}")
     added = (0,) * (len(shape) - len(node.shape))
     return view(node, Layout(shape, added + Layout.dense(node.shape).strides))
 
 
 def apply(operation: str, *operands: Operand) -> Node:
     """An element-wise operation, with broadcasting."""
+    charge(3)
     nodes = [as_node(operand) for operand in operands]
     shape = common_shape([node.shape for node in nodes])
     entry = OPERATIONS[operation]
@@ -162,6 +171,7 @@ def contract(first: Node, second: Node, axes: Sequence[int]) -> Node:
 
 
 def view(source: Node, layout: Layout) -> Node:
+    charge(5)
     if layout == Layout.dense(source.shape):
         return source
     if isinstance(source, Fill) or layout.size == 0:
@@ -170,7 +180,8 @@ def view(source: Node, layout: Layout) -> Node:
         return constant(source.values.ravel()[layout.positions()], source.dtype)
     if isinstance(source, View) and (merged := layout.through(source.layout)):
         return view(source.args[0], merged)
-    if isinstance(source, Assemble):
+    if isinstance(source, Assemble) and len(source.args) <= _MOST_SEARCHED_PARTS:
+        charge(25 * len(source.args))
         for part, place in zip(source.args, source.places, strict=True):
             inside = place.is_box_in(source.shape) and layout.within(source.shape, place)
             if inside and part.dtype == source.dtype and _is_alone(place, source):
@@ -261,4 +272,5 @@ def _without(shape: Shape, axes: Sequence[int]) -> Shape:
 
 def _check_constant_size(shape: Shape) -> None:
     if math.prod(shape) > limits.CONSTANT_ELEMENTS:
-        raise CellError(f"a constant may have at most {limits.CONSTANT_ELEMENTS:,} elements")
+        raise LimitExceeded(f"a constant may have at most {limits.CONSTANT_ELEMENTS:,} elements")
+    charge(0, math.prod(shape))

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from . import build
+from . import build, limits
 from .assembly import Assembly
-from .diagnostics import CellError, did_you_mean
-from .expressions import UnknownName, choose, evaluate
-from .instances import Instance, SizedCell, UnknownSize, fit_state
+from .diagnostics import CellError, LimitExceeded, ShapeMismatch, did_you_mean, together
+from .expressions import UnknownName, choose, evaluate, note_caller
+from .instances import InnerInstance, Instance, SizedCell, UnknownSize, fit_state
 from .ir import DType, Exposure, Graph, Node, Origin, Param, Rate, Role, describe, originating
 from .layout import Shape
 from .ordering import explain_early_use
-from .statements import Block, Definition, Returned
+from .statements import Block, Definition, FailedAssertion, Returned
 from .syntax import Syntax
 from .traverse import leaves
-from .values import Context, Scope, Value, as_integers, as_items, as_node, as_shape, what
+from .values import (
+    Context,
+    Scope,
+    Unavailable,
+    Value,
+    as_integers,
+    as_items,
+    as_node,
+    as_shape,
+    what,
+)
 from .vocabulary import Builtin, uniform
 
 _TYPES = {"int": DType.INT, "real": DType.REAL}
@@ -27,7 +38,7 @@ class CellDefinition(Definition):
     noun: ClassVar[str] = "cell"
 
     def call(self, context: Context, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
-        sizes = {name: keywords[name] for name in self.free_sizes() if name in keywords}
+        sizes = {name: keywords[name] for name in self.free_sizes if name in keywords}
         rest = {name: value for name, value in keywords.items() if name not in sizes}
         arguments = self.bind(context, args, rest) | sizes
         for name, value in arguments.items():
@@ -38,15 +49,15 @@ class CellDefinition(Definition):
                 )
         return WrittenCell(self, arguments)
 
+    @functools.cached_property
     def input_shapes(self) -> list[Syntax]:
         return [d.children[1] for line in self.syntax.find("input") for d in line.children]
 
+    @functools.cached_property
     def free_sizes(self) -> list[str]:
         """The names of input sizes that are neither arguments nor assigned."""
-        assigned = [n for line in self.syntax.find("assign") for n in line.children[0].names()]
-        sizes = [
-            s.text for shape in self.input_shapes() for s in shape.children if s.kind == "name"
-        ]
+        assigned = {n for line in self.syntax.find("assign") for n in line.children[0].names()}
+        sizes = [s.text for shape in self.input_shapes for s in shape.children if s.kind == "name"]
         return [s for s in dict.fromkeys(sizes) if s not in self.defaults and s not in assigned]
 
 
@@ -69,11 +80,10 @@ class WrittenCell(SizedCell):
         assembly = Assembly()
         context = Context(context.budget, context.training, assembly)
         scope = Scope(context, self.definition.file, dict(self.arguments))
-        with context.budget.entering(self.name):
-            return _Body(scope, assembly, self.definition, input_shapes).check()
+        return _Body(scope, assembly, self.definition, input_shapes).check()
 
     def resizings(self, width: int) -> list[SizedCell]:
-        shapes = self.definition.input_shapes()
+        shapes = self.definition.input_shapes
         sizing = [name for name in shapes[0].names() if name in self.arguments] if shapes else []
         options: list[SizedCell] = []
         for name in sizing or self.arguments:
@@ -85,7 +95,20 @@ class WrittenCell(SizedCell):
 
 
 def _show(value: Value) -> str:
-    return str(value) if isinstance(value, SizedCell) else getattr(value, "name", repr(value))
+    match value:
+        case SizedCell():
+            return str(value)
+        case list():
+            return f"[{', '.join(map(_show, value))}]"
+        case Node():
+            return f"<array {describe(value.shape)}>"
+    return getattr(value, "name", repr(value))
+
+
+def _has_instance(value: Value) -> bool:
+    return (
+        any(map(_has_instance, value)) if isinstance(value, list) else isinstance(value, Instance)
+    )
 
 
 class _Body(Block):
@@ -100,27 +123,64 @@ class _Body(Block):
 
     def check(self) -> Graph:
         name, _, body = self.cell.syntax.children
-        self.run(body)
+        # What seems to be missing after a failed statement may be what that statement held.
+        if errors := self._run_all(body) or self._omissions(name):
+            raise together(errors[: limits.REPORTED_ERRORS])
+        return self.assembly.finish(name.text)
+
+    def _run_all(self, body: Syntax) -> list[CellError]:
+        """Goes on after a mistake, with the statements that do not depend on the failed one."""
+        errors: dict[str, CellError] = {}
+        for statement in body.children:
+            try:
+                self.run(statement)
+            except Unavailable:
+                self._withdraw(statement)
+            except CellError as error:
+                errors.setdefault(error.message, error)
+                found = sum(1 + len(each.others) for each in errors.values())
+                is_fatal = isinstance(error, LimitExceeded | FailedAssertion | UnknownSize)
+                if is_fatal or found >= limits.REPORTED_ERRORS:
+                    break
+                self._withdraw(statement)
+        return list(errors.values())
+
+    def _withdraw(self, statement: Syntax) -> None:
+        """Mark all that a failed statement might have bound or called."""
+        names = self.scope.names
+        called = [name for name in statement.names() if _has_instance(names.get(name))]
+        unsized = [name for line in statement.find("input") for name in line.names()]
+        bound = [name for name in statement.bound_names() if not self._is_state(name)]
+        declared = [line.children[0].text for line in statement.find("declared")]
+        for name in (*called, *bound, *declared, *(n for n in unsized if n not in names)):
+            names[name] = Unavailable
+
+    def _is_state(self, name: str) -> bool:
+        return self.declarations.get(name, ("",))[0] == "state"
+
+    def _omissions(self, name: Syntax) -> list[CellError]:
+        errors = []
         for state, (kind, syntax) in self.declarations.items():
             if kind == "state" and state not in self.updates:
                 hint = f"give its new value with `{state}' = ...`"
-                raise CellError(f"the state `{state}` is never updated", syntax.span, hint)
+                errors.append(CellError(f"the state `{state}` is never updated", syntax.span, hint))
         for instance, syntax in self.instances:
             if instance.has_state and not instance.was_called:
-                raise CellError(f"`{instance.name}` has state but is never called", syntax.span)
+                message = f"`{instance.name}` has state but is never called"
+                errors.append(CellError(message, syntax.span))
         if not self.assembly.outputs:
-            raise CellError(f"`{name.text}` has no output", name.span, "add `output y = ...`")
-        return self.assembly.finish(name.text)
+            hint = "add `output y = ...`"
+            errors.append(CellError(f"`{name.text}` has no output", name.span, hint))
+        return errors
 
     def execute(self, statement: Syntax) -> Returned | None:
         try:
             with originating(Origin(statement.children[0].text, statement.span)):
                 return self._execute(statement)
         except UnknownName as error:
-            if error.span and statement.span.start <= error.span.start < statement.span.stop:
-                explained = explain_early_use(self.cell.syntax, statement, error)
-                if explained and error.span.source is statement.span.source:
-                    raise explained from None
+            is_here = error.span and statement.span.covers(error.span)
+            if is_here and (explained := explain_early_use(self.cell.syntax, statement, error)):
+                raise explained from None
             raise
 
     def _execute(self, statement: Syntax) -> Returned | None:
@@ -156,12 +216,14 @@ class _Body(Block):
     def _declare(self, kind: str, token: Syntax, sizes: Syntax, *parts: Syntax) -> None:
         type_name, _, condition, other = parts
         name = self._claim(kind, token)
+        self.scope.context.budget.spend(10)
         if type_name and (type_name.text not in _TYPES or kind == "param"):
             raise CellError("only inputs, givens and states have a type: `int`", type_name.span)
         if (other and not (parts[1] and condition)) or (
             kind == "input" and (parts[1] or condition)
         ):
-            raise CellError(f"this {kind} cannot have that value or condition")
+            hint = "a `given` may have a default" if kind == "input" else "write `= a if c else b`"
+            raise CellError(f"this {kind} cannot have that value or condition", help=hint)
         dtype = _TYPES[type_name.text] if type_name else DType.REAL
         self.scope.declared[name] = sizes.text or "a scalar"
         if condition and not other and not self.holds(condition):
@@ -192,7 +254,11 @@ class _Body(Block):
         )
         if node.rate == Rate.STEP:
             raise CellError(f"`{name}` cannot start from a value that varies by step", value.span)
-        return build.broadcast(node, shape)
+        try:
+            return build.broadcast(node, shape)
+        except CellError:
+            shapes = f"{describe(shape)}, but this value is {describe(node.shape)}"
+            raise ShapeMismatch(f"`{name}` is {shapes}", value.span) from None
 
     def _add(self, kind: str, name: str, zeros: Node, value: Node | None) -> Node:
         assembly = self.assembly
@@ -203,6 +269,8 @@ class _Body(Block):
                     assembly.states[name], initial=fit_state(leaf, value)
                 )
             return leaf
+        if kind == "given" and value and value.dtype > zeros.dtype:
+            raise CellError(f"`{name}` holds integers, but this is real", help="use int(v)")
         if kind == "given" and value and value.rate != Rate.CONSTANT:
             return value
         leaf = build.leaf(Role(kind), name, zeros.shape, zeros.dtype)
@@ -251,7 +319,12 @@ class _Body(Block):
             raise CellError(
                 f"`use` takes a cell with its sizes, not {what(cell)}", source.span, hint
             )
-        self.instances.append((Instance(name, cell, scope.context), source))
+        try:
+            self.instances.append((Instance(name, cell, scope.context), source))
+        except CellError as error:
+            error.place(source.span)
+            note_caller(error, source.span)
+            raise
         return self.instances[-1][0]
 
     def _output(self, target: Syntax) -> None:
@@ -267,13 +340,13 @@ class _Body(Block):
     def bind(self, target: Syntax, value: Value) -> None:
         if target.kind in ("attribute", "primed_index"):
             owner, key = evaluate(target.children[0], self.scope), target.children[1]
-            if not isinstance(owner, Instance):
+            if not isinstance(owner, Instance | InnerInstance):
                 raise CellError(f"cannot assign to a part of {what(owner)}")
             name = key.text if target.kind == "attribute" else f"{evaluate(key, self.scope)}'"
             owner.reassign(name, as_node(value))
         elif target.kind == "name" and target.text.endswith("'"):
             self._update(target, as_node(value))
-        elif self.declarations.get(target.text, ("",))[0] == "state":
+        elif self._is_state(target.text):
             name = target.text
             hint = f"`{name}` is its old value; write `{name}' = ...` for the new one"
             raise CellError(f"cannot assign to the state `{name}`", help=hint)
@@ -283,6 +356,8 @@ class _Body(Block):
 
     def _update(self, target: Syntax, value: Node) -> None:
         name = target.text[:-1]
+        if self.scope.names.get(name) is Unavailable:
+            raise Unavailable
         kind = self.declarations.get(name, ("",))[0]
         if kind not in ("state", "absent state"):
             states = [state for state, (k, _) in self.declarations.items() if k == "state"]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 _WIDEST_EXCERPT = 160
+_LONGEST_SUGGESTION = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,13 @@ class Span:
     def column(self) -> int:
         return self.start - self.source.text.rfind("\n", 0, self.start)
 
+    @property
+    def place(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def covers(self, other: Span) -> bool:
+        return self.source is other.source and self.start <= other.start <= other.stop <= self.stop
+
     def excerpt(self) -> str:
         """The span's first line, numbered and underlined."""
         line = self.source.text.split("\n")[self.line - 1]
@@ -47,7 +54,7 @@ class Span:
         marks = max(1, _width(line[: start + self.stop - self.start]) - indent)
         gutter = " " * (len(str(self.line)) + 1)
         return (
-            f"{gutter}--> {self.source.name}:{self.line}:{self.column}\n"
+            f"{gutter}--> {self.place}\n"
             f"{gutter} |\n"
             f" {self.line} | {_printable(line)}\n"
             f"{gutter} | {' ' * indent}{'^' * marks}"
@@ -55,13 +62,18 @@ class Span:
 
 
 class CellError(Exception):
-    """A mistake in a definition. `line` and `column` count from 1, and are None without a place."""
+    """A mistake in a definition. `line` and `column` count from 1, and are None without a place.
+
+    `others` has the further mistakes that were found with it.
+    """
 
     def __init__(self, message: str, span: Span | None = None, help: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.span = span
         self.help = help
+        self.caller: Span | None = None
+        self.others: list[CellError] = []
 
     @property
     def line(self) -> int | None:
@@ -76,17 +88,41 @@ class CellError(Exception):
         if self.span is None or (self.span.source.is_standard and not span.source.is_standard):
             self.span = span
 
-    def __str__(self) -> str:
+    def alone(self) -> str:
+        """The report of this mistake, without the others."""
         parts = [
             self.message,
             self.span and self.span.excerpt(),
+            self.caller and f"note: reached from {self.caller.place}",
             self.help and f"help: {self.help}",
         ]
         return "\n".join(part for part in parts if part)
 
+    def __str__(self) -> str:
+        return "\n\nerror: ".join(error.alone() for error in (self, *self.others))
+
+
+class LimitExceeded(CellError):
+    """A definition that is past one of the `limits`."""
+
+
+class ShapeMismatch(CellError):
+    """Two sizes that have to be equal, and are not."""
+
+
+def together(errors: Sequence[CellError]) -> CellError:
+    """The first error, carrying the rest."""
+    first, *rest = (each for error in errors for each in (error, *error.others))
+    for error in rest:
+        error.others = []
+    first.others = rest
+    return first
+
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
-    by_lowercase = {candidate.lower(): candidate for candidate in candidates if candidate != name}
+    import difflib  # slow to import, and only mistakes need it
+
+    by_lowercase = {c.lower(): c for c in candidates if c != name and len(c) < _LONGEST_SUGGESTION}
     closest = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
     return f"did you mean `{by_lowercase[closest[0]]}`?" if closest else None
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from . import build, limits, tensors
-from .diagnostics import CellError, Span, did_you_mean
+from .diagnostics import CellError, LimitExceeded, ShapeMismatch, Span, did_you_mean
 from .ir import Node, Rate, describe
 from .syntax import Syntax
-from .values import Scope, Thing, Value, as_integer, as_node, check_shape, plain, what
+from .values import Scope, Thing, Unavailable, Value, as_integer, as_node, check_shape, plain, what
 
 _ARITHMETIC: dict[str, tuple[str, Callable[[Value, Value], Value]]] = {
     "+": ("add", operator.add),
@@ -27,23 +27,46 @@ _MIRRORED = {">": "<", ">=": "<="}
 class UnknownName(CellError):
     """A name that is bound nowhere, which a cell may explain better."""
 
-    def __init__(self, name: str, span: Span | None = None, help: str | None = None) -> None:
-        super().__init__(f"unknown name `{name}`", span, help)
+    def __init__(self, name: str, span: Span | None = None, known: Iterable[str] = ()) -> None:
+        super().__init__(f"unknown name `{name}`", span, did_you_mean(name, known))
         self.name, self.args = name, (name,)
 
 
 def evaluate(syntax: Syntax, scope: Scope) -> Value:
     try:
         scope.context.budget.spend()
-        value = plain(_evaluate(syntax, scope))
-        if isinstance(value, Node):
-            check_shape(value.shape)
-        elif isinstance(value, int) and abs(value) > limits.COMPILE_TIME_INTEGER:
-            raise CellError("this integer does not fit in 64 bits")
+        return _checked(_evaluate(syntax, scope), scope)
     except CellError as error:
         error.place(syntax.span)
+        if syntax.kind == "call":
+            note_caller(error, syntax.span)
         raise
+
+
+def note_caller(error: CellError, call: Span) -> None:
+    """A mistake in another definition may lie in what it was called with."""
+    if error.span and not (error.caller or call.source.is_standard or call.covers(error.span)):
+        error.caller = call
+
+
+def _checked(value: Value, scope: Scope) -> Value:
+    value = plain(value)
+    if isinstance(value, Node):
+        check_shape(value.shape)
+    elif isinstance(value, list):
+        scope.context.budget.spend(len(value) // 256)
+    elif isinstance(value, int) and abs(value) > limits.COMPILE_TIME_INTEGER:
+        raise LimitExceeded("this integer does not fit in 64 bits")
     return value
+
+
+def _check_nesting(items: list[Value], scope: Scope, depth: int = 1) -> None:
+    if depth > 2 * limits.RANK:
+        raise LimitExceeded(f"lists are nested more than {2 * limits.RANK} deep")
+    scope.context.budget.spend(1 + len(items) // 32)
+    for item in items:
+        if isinstance(item, list):
+            _check_nesting(item, scope, depth + 1)
 
 
 def _evaluate(syntax: Syntax, scope: Scope) -> Value:
@@ -58,13 +81,13 @@ def _evaluate(syntax: Syntax, scope: Scope) -> Value:
         case "group" | "formula", (inner,):
             return evaluate(inner, scope)
         case "list" | "shape", items:
-            return [evaluate(item, scope) for item in items]
+            values = [evaluate(item, scope) for item in items]
+            _check_nesting(values, scope)
+            return values
         case "unary", (sign, operand):
             return _signed(sign.text, evaluate(operand, scope))
-        case "binary", (left, symbol, right) if symbol.text == "@":
-            return _matmul(left, right, scope)
-        case "binary", (left, symbol, right):
-            return arithmetic(symbol.text, evaluate(left, scope), evaluate(right, scope))
+        case "sum" | "product" | "power", parts:
+            return _chain(parts, scope)
         case "comparison", parts:
             values = [evaluate(part, scope) for part in parts[::2]]
             tests = list(map(_compare, parts[1::2], values, values[1:]))
@@ -90,8 +113,27 @@ def _evaluate(syntax: Syntax, scope: Scope) -> Value:
 def _look_up(name: str, scope: Scope) -> Value:
     for names in (scope.names, scope.file, {"training": scope.context.training}):
         if name in names:
+            if names[name] is Unavailable:
+                raise Unavailable
             return names[name]
-    raise UnknownName(name, help=did_you_mean(name, [*scope.file, *scope.names]))
+    raise UnknownName(name, known=[*scope.file, *scope.names])
+
+
+def _chain(parts: Sequence[Syntax], scope: Scope) -> Value:
+    """Operands with a sign between each two, combined from the left."""
+    result, left = evaluate(parts[0], scope), parts[0].span
+    for sign, right in zip(parts[1::2], parts[2::2], strict=True):
+        operand, both = evaluate(right, scope), Span(left.source, left.start, right.span.stop)
+        try:
+            if sign.text == "@":
+                result = _matmul(as_node(result), as_node(operand), left, right.span, scope)
+            else:
+                result = arithmetic(sign.text, result, operand)
+            result, left = _checked(result, scope), both
+        except CellError as error:
+            error.place(both)
+            raise
+    return result
 
 
 def _signed(sign: str, value: Value) -> Value:
@@ -111,17 +153,16 @@ def arithmetic(symbol: str, left: Value, right: Value) -> Value:
     except ZeroDivisionError:
         raise CellError("division by zero") from None
     except OverflowError:
-        raise CellError("this number is too large") from None
+        raise LimitExceeded("this number is too large") from None
     if isinstance(result, complex):
         raise CellError("a negative number has no fractional power")
     return result
 
 
-def _matmul(left: Syntax, right: Syntax, scope: Scope) -> Node:
-    matrix, vector = as_node(evaluate(left, scope)), as_node(evaluate(right, scope))
+def _matmul(matrix: Node, vector: Node, left: Span, right: Span, scope: Scope) -> Node:
     try:
         return tensors.matmul(matrix, vector)
-    except CellError as error:
+    except ShapeMismatch as error:
         if len(left.text) + len(right.text) < 60:
             declared = scope.declared.get(left.text)
             first = f"declared {declared}" if declared else describe(matrix.shape)
@@ -139,7 +180,8 @@ def _compare(syntax: Syntax, left: Value, right: Value) -> Node:
     symbol = syntax.text
     if symbol in _MIRRORED:
         symbol, left, right = _MIRRORED[symbol], right, left
-    if symbol in ("==", "!=") and not isinstance(left, Node) and not isinstance(right, Node):
+    is_array = [isinstance(value, Node) for value in (left, right)]
+    if symbol in ("==", "!=") and (not any(is_array) or left is None or right is None):
         return build.as_node((left == right) == (symbol == "=="))
     return build.apply(_COMPARISONS[symbol], as_node(left), as_node(right))
 
@@ -159,7 +201,8 @@ def choose(condition: Value, chosen: Syntax, other: Syntax, scope: Scope) -> Val
 
 def _call(callee: Value, arguments: list[Syntax], scope: Scope) -> Value:
     if not isinstance(callee, Thing):
-        raise CellError(f"{what(callee)} cannot be called", help="to multiply, write *")
+        hint = "to multiply, write *" if isinstance(callee, Node | int | float) else None
+        raise CellError(f"{what(callee)} cannot be called", help=hint)
     args: list[Value] = []
     keywords: dict[str, Value] = {}
     for argument in arguments:
@@ -172,6 +215,7 @@ def _call(callee: Value, arguments: list[Syntax], scope: Scope) -> Value:
             raise CellError("a positional argument follows a named one", argument.span)
         else:
             args.append(evaluate(argument, scope))
+    scope.context.budget.spend(3)
     return callee.call(scope.context, args, keywords)
 
 
@@ -196,7 +240,7 @@ def _index(owner: Value, subscripts: list[Value], scope: Scope) -> Value:
     match owner, subscripts:
         case Thing(), [str(name)]:
             return owner.attribute(scope.context, name)
-        case list(), [int(position)]:
+        case list(), [int(position)] if not isinstance(position, bool):
             if not -len(owner) <= position < len(owner):
                 raise CellError(f"index {position} is outside a list of {len(owner)}")
             return owner[position]

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 from . import build, tensors
 from .assembly import DELAY_PREFIX
-from .diagnostics import CellError, did_you_mean
+from .budget import charge
+from .diagnostics import CellError, ShapeMismatch, did_you_mean
 from .ir import DType, Graph, Leaf, Node, State, describe
 from .layout import Shape
 from .values import Context, Thing, Value, as_node, match_arguments
@@ -27,11 +28,16 @@ class SizedCell(Thing):
         self.name = name
         self._graphs: dict[tuple[bool, tuple[Shape, ...]], Graph] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        """Graphs are made again rather than pickled: they may be too deep for that."""
+        return vars(self) | {"_graphs": {}}
+
     def graph(self, context: Context, input_shapes: Sequence[Shape] = ()) -> Graph:
         """`input_shapes` supplies the input sizes that are no arguments."""
         key = (context.training, tuple(input_shapes))
         if key not in self._graphs:
-            self._graphs[key] = self.elaborate(context, input_shapes)
+            with context.budget.entering(self.name):
+                self._graphs[key] = self.elaborate(context, input_shapes)
         return self._graphs[key]
 
     def elaborate(self, context: Context, input_shapes: Sequence[Shape]) -> Graph:
@@ -73,7 +79,7 @@ def fit_state(leaf: Leaf, value: Node) -> Node:
         return build.broadcast(value, leaf.shape)
     except CellError:
         shapes = f"{describe(leaf.shape)}, but this value is {describe(value.shape)}"
-        raise CellError(f"the state `{leaf.name}` is {shapes}") from None
+        raise ShapeMismatch(f"the state `{leaf.name}` is {shapes}") from None
 
 
 class Instance(Thing):
@@ -128,21 +134,22 @@ class Instance(Thing):
                 raise CellError(f"`{self.name}` needs a value for its input `{name}`")
             else:
                 bound[leaf] = self.assembly.share_given(graph, name, self._rename(name))
-        for name in states.keys() & given.keys():
+        for name in filter(states.__contains__, given):
             bound.update(_by_layer(states[name], as_node(given[name])))
         self.was_called = True
-        outputs = self.assembly.connect(graph, self._rename, bound, context.budget.spend)
+        outputs = self.assembly.connect(graph, self._rename, bound)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _fit_input(self, leaf: Leaf, value: Node) -> Node:
         if value.shape != leaf.shape:
             shapes = f"{describe(leaf.shape)}, but this is {describe(value.shape)}"
-            raise CellError(f"the input `{leaf.name}` of `{self.name}` is {shapes}")
+            raise ShapeMismatch(f"the input `{leaf.name}` of `{self.name}` is {shapes}")
         if leaf.dtype == DType.INT and value.dtype == DType.REAL:
             raise CellError(f"the input `{leaf.name}` of `{self.name}` takes integers")
         return value
 
     def _states(self) -> dict[str, list[State]]:
+        charge(len(self.assembly.states) // 8)
         prefix = self._rename("")
         groups = exposed_states(self.assembly.states).items()
         return {name[len(prefix) :]: layers for name, layers in groups if name.startswith(prefix)}
@@ -155,20 +162,24 @@ class Instance(Thing):
                 raise CellError(f"`{self.name}.{name}` is known only after the call", help=hint)
             values = [state.leaf if plain == name else state.next for state in states[plain]]
             return tensors.stack(values) if is_layered(states[plain]) else values[0]
+        if plain != name:
+            hint = did_you_mean(plain, states)
+            raise CellError(f"`{self.name}` has no state `{plain}`", help=hint)
         if self._rename(name) in self.assembly.params:
             return self.assembly.params[self._rename(name)].leaf
         if name == "states":
             return [state for state in states if DELAY_PREFIX not in state]
         known = [*states, *(self._graph.params if self._graph else ())]
         if any(inner.startswith(f"{name}.") for inner in known):
-            return _Inner(self, name)
-        raise CellError(f"`{self.name}` has no state `{plain}`", help=did_you_mean(plain, known))
+            return InnerInstance(self, name)
+        hint = did_you_mean(name, known)
+        raise CellError(f"`{self.name}` has no state or weight `{name}`", help=hint)
 
     def reassign(self, name: str, value: Node) -> None:
         if not name.endswith("'"):
             hint = f"pass it in the call, as `{self.name}(..., {name} = ...)`"
             raise CellError(f"cannot assign to the old value `{self.name}.{name}`", help=hint)
-        self.attribute(Context(), name)
+        self.attribute(Context(), name)  # it exists, and the call has been made
         if name in self._reassigned:
             raise CellError(f"the state `{self.name}.{name[:-1]}` is updated twice")
         self._reassigned.add(name)
@@ -176,7 +187,7 @@ class Instance(Thing):
             self.assembly.update(leaf.name, part)
 
 
-class _Inner(Thing):
+class InnerInstance(Thing):
     """An instance inside an instance, on the way to one of its states or weights."""
 
     noun: ClassVar[str] = "instance"
@@ -186,6 +197,9 @@ class _Inner(Thing):
 
     def attribute(self, context: Context, name: str) -> Value:
         return self.owner.attribute(context, f"{self.name}.{name}")
+
+    def reassign(self, name: str, value: Node) -> None:
+        self.owner.reassign(f"{self.name}.{name}", value)
 
 
 def _by_layer(layers: Sequence[State], value: Node) -> dict[Leaf, Node]:

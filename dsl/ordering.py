@@ -13,10 +13,14 @@ def explain_early_use(cell: Syntax, statement: Syntax, error: UnknownName) -> Ce
     later: dict[str, Syntax] = {}
     for line in cell.find("assign", "output"):
         if line.span.start >= statement.span.start and line.children[1]:
-            later = dict.fromkeys(line.children[0].names(), line) | later
+            for target in line.children[0].names():
+                later.setdefault(target, line)
     name = error.name
     if name not in later:
         return None
+    if statement.kind == "assign" and later[name] is statement and not name.endswith("'"):
+        hint = f"to carry it from step to step, declare `state {name}[...]` and assign `{name}'`"
+        return CellError(f"a cycle: {name} needs {name}", error.span, hint)
     if path := _path(name, statement, later):
         hint = "a value cannot depend on itself within a step"
         if primed := next((link for link in path if link.endswith("'")), None):

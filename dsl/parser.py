@@ -1,9 +1,8 @@
-"""Text to syntax tree, with syntax errors told in the user's terms."""
+"""Text to syntax tree."""
 
 from __future__ import annotations
 
 import functools
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,35 +10,39 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
 from . import limits
-from .diagnostics import CellError, Source, Span
+from .diagnostics import LimitExceeded, Source, Span
 from .syntax import Syntax
+from .syntax_errors import stray_character, unexpected_token
 
-# What a paper or a word processor puts in place of our spelling.
-_LOOK_ALIKES = {
-    **dict.fromkeys("′’‘´`ʹ", "'"),
-    **dict.fromkeys("“”″", '"'),
-    **dict.fromkeys("−–—", "-"),
-    **dict.fromkeys("×·⋅⊙∘∗", "*"),
-    "÷": "/",
-    "≤": "<=",
-    "≥": ">=",
-    "≠": "!=",
-    "∞": "inf",
-    "^": "**",
-}
-_TERMINAL_WORDS = {"NAME": "a name", "STRING": "a quoted text", "_NEWLINE": "the end of the line"}
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_TOO_DEEP = f"this is nested more than {limits.NESTING} levels deep"
+_TOO_LONG = f"this statement has more than {limits.STATEMENT_TOKENS:,} names, numbers and signs"
+_NAME_PARTS = "name some of its parts on lines of their own"
+_BRACKETS = {"LPAR": 1, "LSQB": 1, "RPAR": -1, "RSQB": -1}
+_BRACES = {"LBRACE": 1, "RBRACE": -1}
 
 
-class _JoinBracketedLines(PostLex):
+class _PastLimit(Exception):
+    """Has the message and the position."""
+
+
+class _Lines(PostLex):
+    """Joins the lines inside brackets, and stops at a limit without reading the rest."""
+
     always_accept = ("_NEWLINE",)
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        depth = 0
+        brackets = braces = length = 0
         for token in stream:
-            depth += (token in ("(", "[")) - (token in (")", "]"))
-            if token.type != "_NEWLINE" or depth == 0:
-                yield token
+            brackets += _BRACKETS.get(token.type, 0)
+            braces += _BRACES.get(token.type, 0)
+            if token.type == "_NEWLINE" and brackets:
+                continue
+            length = 0 if token.type == "_NEWLINE" else length + 1
+            if brackets + braces > limits.NESTING:
+                raise _PastLimit(_TOO_DEEP, token.start_pos)
+            if length > limits.STATEMENT_TOKENS:
+                raise _PastLimit(_TOO_LONG, token.start_pos)
+            yield token
 
 
 @functools.cache
@@ -48,20 +51,27 @@ def _parser() -> Lark:
         Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
         parser="lalr",
         start=["file", "formula"],
-        postlex=_JoinBracketedLines(),
+        postlex=_Lines(),
         propagate_positions=True,
     )
 
 
 def parse(source: Source, start: str = "file") -> Syntax:
     if len(source.text) > limits.SOURCE_CHARACTERS:
-        raise CellError(f"{source.name} is longer than {limits.SOURCE_CHARACTERS:,} characters")
+        raise LimitExceeded(
+            f"{source.name} is longer than {limits.SOURCE_CHARACTERS:,} characters",
+            help="keep weights in a file of their own, and definitions in files that you import",
+        )
     try:
         tree = _parser().parse(source.text, start=start)
     except UnexpectedCharacters as error:
-        raise _stray_character(source, error.pos_in_stream or 0) from None
+        raise stray_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
-        raise _unexpected_token(source, error) from None
+        spellings = {terminal.name: terminal.pattern.value for terminal in _parser().terminals}
+        raise unexpected_token(source, error, spellings) from None
+    except _PastLimit as error:
+        message, position = error.args
+        raise LimitExceeded(message, Span(source, position, position + 1), _NAME_PARTS) from None
     return _convert(tree, Span(source, 0, 0), depth=0)
 
 
@@ -74,66 +84,5 @@ def _convert(item: Tree[Token] | Token | None, parent: Span, depth: int) -> Synt
         parent if item.meta.empty else Span(parent.source, item.meta.start_pos, item.meta.end_pos)
     )
     if depth > limits.NESTING:
-        raise CellError(
-            f"this is nested more than {limits.NESTING} levels deep",
-            span,
-            "name some of its parts on lines of their own",
-        )
+        raise LimitExceeded(_TOO_DEEP, span, _NAME_PARTS)
     return Syntax(str(item.data), tuple(_convert(c, span, depth + 1) for c in item.children), span)
-
-
-def _stray_character(source: Source, position: int) -> CellError:
-    character = source.text[position]
-    name = unicodedata.name(character, f"U+{ord(character):04X}").lower()
-    shown = f"`{character}` ({name})" if character.isprintable() else name
-    plain = _LOOK_ALIKES.get(character)
-    return CellError(
-        f"unexpected character {shown}",
-        Span(source, position, position + 1),
-        plain and f"write a plain {plain} instead",
-    )
-
-
-def _unexpected_token(source: Source, error: UnexpectedToken) -> CellError:
-    token = error.token
-    at_end = token.type == "$END"
-    start = len(source.text.rstrip()) if at_end else token.start_pos or 0
-    span = Span(source, start, start + len(token))
-    opener = _open_bracket(source, start)
-    # A statement cannot go on inside a bracket, so the bracket is the likelier mistake.
-    if opener and (at_end or (opener.text != "{" and opener.line < span.line)):
-        closer = _CLOSERS[opener.text]
-        return CellError(
-            f"this `{opener.text}` is never closed", opener, f"add the missing {closer}"
-        )
-    found = "end of line" if at_end or token.type == "_NEWLINE" else f"`{token}`"
-    return CellError(f"unexpected {found}", span, _expected(set(error.accepts or error.expected)))
-
-
-def _open_bracket(source: Source, stop: int) -> Span | None:
-    opened: list[int] = []
-    in_comment = False
-    for position, character in enumerate(source.text[:stop]):
-        in_comment = character == "#" or (in_comment and character != "\n")
-        if not in_comment and character in _CLOSERS:
-            opened.append(position)
-        elif not in_comment and character in _CLOSERS.values():
-            del opened[-1:]
-    return Span(source, opened[-1], opened[-1] + 1) if opened else None
-
-
-def _expected(terminals: set[str]) -> str:
-    if "CELL" in terminals:
-        return "a file holds `cell`, `fn`, `pad` and `import`"
-    if "NUMBER" in terminals:
-        return "expected a statement" if "INPUT" in terminals else "expected a value"
-    patterns = {terminal.name: terminal.pattern for terminal in _parser().terminals}
-    if "MULTIPLY" in terminals:
-        terminals &= {"EQUAL", "RPAR", "RSQB", "LBRACE", "COLON", "BY", "ELSE", "_NEWLINE"}
-        words = ["an operator"]
-    else:
-        words = []
-    words += [
-        _TERMINAL_WORDS.get(t) or f"`{patterns[t].value}`" for t in sorted(terminals - {"$END"})
-    ]
-    return "expected " + " or ".join(words)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,9 +48,12 @@ class Stack(SizedCell):
 
     def layers(self, context: Context, input_shapes: Sequence[Shape] = ()) -> list[Layer]:
         cell, graph = self.cell, self.cell.graph(context, input_shapes)
+        if self.levels > 1 and not graph.inputs:
+            raise CellError(f"`{self.name}` has no input, so it cannot stand on another layer")
         directions = (False, True) if self.bidirectional else (False,)
         layers: list[Layer] = []
         for level in range(self.levels):
+            context.budget.spend(10)
             if level:
                 below = next(iter(graph.outputs.values()))
                 if is_summary(below) or not below.shape:
@@ -67,6 +69,7 @@ class Stack(SizedCell):
         assembly = Assembly(inputs=dict(first.inputs))
         values: list[Node] = list(first.inputs.values())
         directions = len(layers) // self.levels
+        uneven = _uneven_states(layers)
         outputs: list[Node] = []
         for start in range(0, len(layers), directions):
             if outputs:
@@ -74,13 +77,13 @@ class Stack(SizedCell):
             results = []
             for k, layer in enumerate(layers[start : start + directions], start):
                 graph = layer.graph
-                expose = functools.partial(_expose, layers, k)
+                expose = functools.partial(_expose, layers, uneven, k)
                 assembly.adopt(graph, layer.rename, expose, layer.reverse)
                 bound: dict[Leaf, Node] = dict(zip(graph.inputs.values(), values, strict=True))
                 bound |= {g: assembly.share_given(graph, n, n) for n, g in graph.givens.items()}
                 if any(leaf.shape != value.shape for leaf, value in bound.items()):
                     raise CellError(f"the layers of `{self.name}` differ in what they share")
-                results.append(assembly.connect(graph, layer.rename, bound, context.budget.spend))
+                results.append(assembly.connect(graph, layer.rename, bound))
             outputs = [
                 p[0] if len(p) == 1 else tensors.concat(p) for p in zip(*results, strict=True)
             ]
@@ -108,7 +111,6 @@ def stack(
         raise CellError(f"a stack has at least one layer, not {layers}")
     if not 0 <= as_real(dropout, "`dropout`") <= 1:
         raise CellError(f"`dropout` is a probability, not {dropout}")
-    context.budget.spend(layers)
     return Stack(cell, layers, as_flag(bidirectional, "`bidirectional`"), float(dropout))
 
 
@@ -118,17 +120,29 @@ def _taking(
     """The variant of a cell whose first input has `shape`."""
     shapes = [shape, *(leaf.shape for leaf in list(graph.inputs.values())[1:])]
     for option in [cell, *cell.resizings(shape[-1])]:
-        with contextlib.suppress(CellError):
+        try:
             resized = option.graph(context, shapes)
-            if [leaf.shape for leaf in resized.inputs.values()] == shapes:
-                return option, resized
+        except CellError:
+            context.budget.spend()  # if that was the limit, it is the cause to report
+            continue
+        if [leaf.shape for leaf in resized.inputs.values()] == shapes:
+            return option, resized
     raise CellError(f"no argument of `{cell.name}` makes it take the {describe(shape)} from below")
 
 
-def _expose(layers: Sequence[Layer], position: int, inner: Exposure) -> Exposure:
-    """Layers share one array for a state, unless its shape differs among them."""
+def _uneven_states(layers: Sequence[Layer]) -> set[str]:
+    """The states whose shape differs among the layers."""
     groups = [exposed_states(graph.states) for graph in {layer.graph for layer in layers}]
-    if len({tuple(s.leaf.shape for s in group.get(inner.name, ())) for group in groups}) > 1:
+    return {
+        name
+        for name in set().union(*groups)
+        if len({tuple(s.leaf.shape for s in group.get(name, ())) for group in groups}) > 1
+    }
+
+
+def _expose(layers: Sequence[Layer], uneven: set[str], position: int, inner: Exposure) -> Exposure:
+    """Layers share one array for a state where they can."""
+    if inner.name in uneven:
         return replace(inner, name=layers[position].rename(inner.name))
     index = position * inner.count + (inner.index or 0)
     return Exposure(inner.name, index, len(layers) * inner.count)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,7 +10,7 @@ from typing import ClassVar
 from .diagnostics import CellError
 from .expressions import arithmetic, evaluate
 from .syntax import Syntax
-from .values import Context, Scope, Thing, Value, as_flag, as_items, match_arguments
+from .values import Context, Scope, Thing, Value, as_flag, as_items, match_arguments, what
 
 
 class FailedAssertion(CellError):
@@ -33,9 +34,14 @@ class Definition(Thing):
         self.name = name.text
         self.defaults: dict[str, Syntax] = {}
         for parameter, default in (child.children for child in parameters.children):
+            if parameter.text.endswith("'"):
+                raise CellError("an argument's name has no prime", parameter.span)
             if parameter.text in self.defaults:
                 raise CellError(f"`{parameter.text}` is an argument twice", parameter.span)
             self.defaults[parameter.text] = default
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return operator.getitem, (self.file, self.name)
 
     def bind(
         self, context: Context, args: Sequence[Value], keywords: Mapping[str, Value]
@@ -44,11 +50,14 @@ class Definition(Thing):
         given = match_arguments(self.name, list(self.defaults), args, keywords)
         scope = Scope(context, self.file)
         for name, default in self.defaults.items():
-            if name not in given and not default:
+            if name in given:
+                scope.names[name] = given[name]
+            elif default:
+                with context.budget.entering(self.name):
+                    scope.names[name] = evaluate(default, scope)
+            else:
                 takes = f"it takes ({', '.join(self.defaults)})"
                 raise CellError(f"`{self.name}` needs a value for `{name}`", help=takes)
-            with context.budget.entering(self.name):
-                scope.names[name] = given[name] if name in given else evaluate(default, scope)
         return scope.names
 
 
@@ -84,6 +93,7 @@ class Block:
 
     def execute(self, statement: Syntax) -> Returned | None:
         scope = self.scope
+        scope.context.budget.spend()
         match statement.kind, statement.children:
             case "assign", (target, value):
                 self.assign(target, evaluate(value, scope))
@@ -109,7 +119,11 @@ class Block:
         return None
 
     def holds(self, condition: Syntax) -> bool:
-        return as_flag(evaluate(condition, self.scope), "a condition")
+        try:
+            return as_flag(evaluate(condition, self.scope), "a condition")
+        except CellError as error:
+            error.place(condition.span)
+            raise
 
     def assign(self, target: Syntax, value: Value) -> None:
         try:
@@ -134,7 +148,7 @@ class Block:
 
     def _failure(self, condition: Syntax, message: Syntax) -> CellError:
         known = {name: self.scope.names.get(name) for name in condition.names()}
-        values = [f"{k} = {v}" for k, v in known.items() if isinstance(v, int | float | list)]
+        values = [f"{k} = {what(v)}" for k, v in known.items() if isinstance(v, int | float)]
         text = message.text[1:-1] if message else f"`{condition.text}` does not hold"
         return FailedAssertion(
             text, condition.span, f"here {', '.join(values)}" if values else None

@@ -32,3 +32,17 @@ class Syntax:
 
     def names(self) -> list[str]:
         return [name.text for name in self.find("name")]
+
+    def bound_names(self) -> list[str]:
+        """The names that the statements in here assign or declare."""
+        tokens = self.find("parameter", "declared", "use", "each")
+        lines = self.find("assign", "update", "for", "output")
+        targets = [line.children[0] for line in lines if line.children[1]]
+        return [token.children[0].text for token in tokens] + [
+            name for target in targets for name in target._assigned()
+        ]
+
+    def _assigned(self) -> list[str]:
+        if self.kind == "list":
+            return [name for item in self.children for name in item._assigned()]
+        return [self.text] if self.kind == "name" else []

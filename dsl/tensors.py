@@ -11,7 +11,8 @@ from types import EllipsisType
 import numpy as np
 
 from . import build, limits
-from .diagnostics import CellError
+from .budget import charge
+from .diagnostics import CellError, LimitExceeded, ShapeMismatch
 from .ir import DType, Node, Rate, describe
 from .layout import Layout
 
@@ -25,10 +26,11 @@ def normal_axis(node: Node, axis: int) -> int:
     return axis % rank
 
 
-def arange(size: int) -> Node:
+def arange(stop: int, start: int = 0, step: int = 1) -> Node:
+    size = max(0, -((start - stop) // step))
     if size > limits.CONSTANT_ELEMENTS:
-        raise CellError(f"a constant may have at most {limits.CONSTANT_ELEMENTS:,} elements")
-    return build.constant(np.arange(size), DType.INT)
+        raise LimitExceeded(f"a constant may have at most {limits.CONSTANT_ELEMENTS:,} elements")
+    return build.constant(start + step * np.arange(size, dtype=float), DType.INT)
 
 
 def reshape(node: Node, sizes: Sequence[int]) -> Node:
@@ -75,11 +77,12 @@ def split(node: Node, parts: int | Sequence[int], axis: int = -1) -> list[Node]:
 def concat(parts: Sequence[Node], axis: int = -1) -> Node:
     if not parts:
         raise CellError("there is nothing to concatenate")
+    charge(3 * len(parts))
     parts = [part if part.shape else reshape(part, [1]) for part in parts]
     axis = normal_axis(parts[0], axis)
     if len({(len(p.shape), p.shape[:axis], p.shape[axis + 1 :]) for p in parts}) > 1:
-        listed = " and ".join(describe(part.shape) for part in parts)
-        raise CellError(f"cannot concatenate {listed} along axis {axis}")
+        listed = " and ".join(dict.fromkeys(describe(part.shape) for part in parts))
+        raise ShapeMismatch(f"cannot concatenate {listed} along axis {axis}")
     *starts, length = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
     whole = Layout.dense((*parts[0].shape[:axis], length, *parts[0].shape[axis + 1 :]))
     places = [whole.narrow(axis, k, p.shape[axis]) for k, p in zip(starts, parts, strict=True)]
@@ -88,12 +91,13 @@ def concat(parts: Sequence[Node], axis: int = -1) -> Node:
 
 def stack(parts: Sequence[Node]) -> Node:
     if len({part.shape for part in parts}) > 1:
-        raise CellError("the items of this list differ in shape")
+        raise ShapeMismatch("the items of this list differ in shape")
     return concat([insert_axis(part, 0) for part in parts], axis=0)
 
 
 def take(node: Node, axis: int, positions: Sequence[int]) -> Node:
     """Known positions along an axis, as one view for each evenly spaced run."""
+    charge(len(positions) // 8)
     runs: list[list[int]] = []
     for position in positions:
         run = runs[-1] if runs else []
@@ -106,12 +110,14 @@ def take(node: Node, axis: int, positions: Sequence[int]) -> Node:
 
 
 def index(node: Node, subscripts: Sequence[Subscript]) -> Node:
-    """NumPy's basic indexing, and at most one subscript that is an integer value."""
+    """NumPy's basic indexing, and integer values, of which at most one is no scalar."""
     consumed = sum(s is not None and s is not Ellipsis for s in subscripts)
     if consumed > len(node.shape) or sum(s is Ellipsis for s in subscripts) > 1:
         raise CellError(f"too many subscripts for {describe(node.shape)}")
-    if sum(isinstance(s, Node) for s in subscripts) > 1:
-        raise CellError("only one subscript may be computed or be a list")
+    if len(subscripts) - consumed > limits.RANK + 1:
+        raise CellError(f"a value has at most {limits.RANK} axes")
+    if sum(isinstance(s, Node) and bool(s.shape) for s in subscripts) > 1:
+        raise CellError("only one subscript may be a list or an array")
     skipped = len(node.shape) - consumed
     axis = 0
     for subscript in subscripts:
@@ -132,18 +138,19 @@ def index(node: Node, subscripts: Sequence[Subscript]) -> Node:
 
 
 def _look_up(node: Node, axis: int, positions: Node) -> Node:
-    if positions.dtype != DType.INT:
+    if positions.dtype != DType.INT and positions.size:
         raise CellError("a subscript must be an integer", help="declare it `: int`, or use int(v)")
     length = node.shape[axis]
     if positions.rate == Rate.CONSTANT:
-        known = [int(k) for k in build.constant_value(positions).flat]
+        charge(positions.size // 4)
+        known = build.constant_value(positions).ravel().tolist()
         for position in known:
             if not -length <= position < length:
-                raise CellError(f"index {position} is outside an axis of {length}")
-        picked = take(node, axis, [position % length for position in known])
+                raise CellError(f"index {position:.0f} is outside an axis of {length}")
+        picked = take(node, axis, [int(position) % length for position in known])
         return reshape(picked, node.shape[:axis] + positions.shape + node.shape[axis + 1 :])
     if not 0 < length <= limits.RUN_TIME_INTEGER:
-        raise CellError(f"a table has 1 to {limits.RUN_TIME_INTEGER:,} rows")
+        raise LimitExceeded(f"a table has 1 to {limits.RUN_TIME_INTEGER:,} rows")
     others = [k for k in range(len(node.shape)) if k != axis]
     rows = build.gather(transpose(node, [axis, *others]), positions)
     added = len(positions.shape)
@@ -185,7 +192,7 @@ def _dot(left: Node, right: Node) -> Node:
     return build.contract(left, right, [max(len(left.shape), len(right.shape)) - 1])
 
 
-def _mismatch(left: Node, right: Node) -> CellError:
+def _mismatch(left: Node, right: Node) -> ShapeMismatch:
     def name(node: Node) -> str:
         match node.shape:
             case ():
@@ -194,7 +201,7 @@ def _mismatch(left: Node, right: Node) -> CellError:
                 return f"a vector of {size}"
         return f"a {describe(node.shape)} matrix"
 
-    return CellError(f"cannot multiply {name(left)} by {name(right)}")
+    return ShapeMismatch(f"cannot multiply {name(left)} by {name(right)}")
 
 
 def reduce(operation: str, node: Node, axes: Sequence[int], keepdims: bool = False) -> Node:

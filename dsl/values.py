@@ -5,47 +5,19 @@ A value is a Python number, bool, str, list or None, an IR node, or a `Thing`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from . import build, limits, tensors
 from .assembly import Assembly
-from .diagnostics import CellError, did_you_mean
+from .budget import Budget
+from .diagnostics import CellError, LimitExceeded, did_you_mean
 from .ir import DType, Fill, Node, Rate, describe
 from .layout import Shape
 
 Value = Any
-
-
-@dataclass
-class Budget:
-    """Bounds the work of one compilation, through every call and instance."""
-
-    steps: int = 0
-    depth: int = 0
-
-    def spend(self, steps: int = 1) -> None:
-        self.steps += steps
-        if self.steps > limits.EVALUATION_STEPS:
-            raise CellError(
-                f"this unrolls to more than {limits.EVALUATION_STEPS:,} operations",
-                help="loops and calls are expanded at compile time; work on whole vectors instead",
-            )
-
-    @contextmanager
-    def entering(self, name: str) -> Iterator[None]:
-        if self.depth >= limits.CALL_DEPTH:
-            raise CellError(
-                f"`{name}` is nested more than {limits.CALL_DEPTH} calls deep",
-                help="a definition that uses itself needs an `if` that ends it",
-            )
-        self.depth += 1
-        try:
-            yield
-        finally:
-            self.depth -= 1
 
 
 @dataclass(frozen=True)
@@ -65,6 +37,10 @@ class Scope:
     file: Mapping[str, Value]
     names: dict[str, Value] = field(default_factory=dict)
     declared: dict[str, str] = field(default_factory=dict)  # shapes as the user spelt them
+
+
+class Unavailable(Exception):
+    """What a name stands for once its statement has failed. Using it is no new mistake."""
 
 
 class Thing:
@@ -92,11 +68,15 @@ def what(value: Value) -> str:
             return f"a list of {len(value)}"
         case bool():
             return str(value).lower()
+        case str():
+            return f'the text "{value}"'
     return repr(value)
 
 
 def as_node(value: Value) -> Node:
     if isinstance(value, list):
+        if not value:
+            return build.fill(0, (0,))
         return tensors.stack([as_node(item) for item in value])
     if not isinstance(value, Node | int | float):
         raise CellError(f"expected a number or an array, not {what(value)}")
@@ -120,6 +100,8 @@ def as_integer(value: Value, role: str) -> int:
 
 
 def as_integers(value: Value, role: str) -> list[int]:
+    if isinstance(value, Node) and value.rate == Rate.CONSTANT:
+        value = as_items(value, Budget())
     return [as_integer(item, role) for item in (value if isinstance(value, list) else [value])]
 
 
@@ -147,10 +129,14 @@ def as_shape(value: Value) -> Shape:
 
 
 def check_shape(shape: Shape) -> None:
-    if len(shape) > limits.RANK:
-        raise CellError(f"{describe(shape)} has more than {limits.RANK} axes")
-    if build.fill(0, shape).size > limits.ELEMENTS:
-        raise CellError(f"{describe(shape)} has more than {limits.ELEMENTS:,} elements")
+    check_rank(len(shape))
+    if math.prod(size for size in shape if size) > limits.ELEMENTS:
+        raise LimitExceeded(f"{describe(shape)} has more than {limits.ELEMENTS:,} elements")
+
+
+def check_rank(rank: int) -> None:
+    if rank > limits.RANK:
+        raise CellError(f"a value has at most {limits.RANK} axes, not {rank}")
 
 
 def as_items(value: Value, budget: Budget) -> list[Value]:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from . import build, tensors
+from . import build, limits, tensors
 from .assembly import Assembly
 from .diagnostics import CellError
 from .ir import Draw, DType, Node, Rate
 from .operations import OPERATIONS, Operation
 from .pads import Constant
 from .stack import stack
+from .traverse import walk
 from .values import (
     Context,
     Thing,
@@ -26,6 +28,7 @@ from .values import (
     as_node,
     as_real,
     as_shape,
+    check_rank,
     check_shape,
 )
 
@@ -47,9 +50,10 @@ class Builtin(Thing):
     function: Callable[..., Value]
     noun: ClassVar[str] = "function"
 
-    def __post_init__(self) -> None:
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
         signature = inspect.signature(self.function)
-        self.signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
 
     def __reduce__(self) -> tuple[object, ...]:
         return _builtin_named, (self.name,)
@@ -129,7 +133,9 @@ def _concat(_: Context, *values: Value, axis: Value = -1) -> Node:
 
 @_builtin
 def _reshape(_: Context, v: Value, sizes: Value) -> Node:
-    return tensors.reshape(as_node(v), as_integers(sizes, "a size"))
+    shape = as_integers(sizes, "a size")
+    check_rank(len(shape))
+    return tensors.reshape(as_node(v), shape)
 
 
 @_builtin
@@ -138,13 +144,26 @@ def _transpose(_: Context, v: Value, order: Value = None) -> Node:
 
 
 @_builtin
-def _arange(_: Context, n: Value) -> Node:
-    return tensors.arange(as_integer(n, "`n`"))
+def _arange(_: Context, n: Value, stop: Value = None, step: Value = 1) -> Node:
+    numbers = _as_range(n, stop, step)
+    return tensors.arange(numbers.stop, numbers.start, numbers.step)
+
+
+def _as_range(first: Value, second: Value, step: Value) -> range:
+    start, stop = (0, first) if second is None else (first, second)
+    if as_integer(step, "`step`") == 0:
+        raise CellError("a range cannot step by 0")
+    return range(*(as_integer(bound, "a bound of a range") for bound in (start, stop)), step)
 
 
 @_builtin
 def _zeros(_: Context, shape: Value) -> Node:
     return build.fill(0, as_shape(shape))
+
+
+@_builtin
+def _ones(_: Context, shape: Value) -> Node:
+    return build.fill(1, as_shape(shape))
 
 
 @_builtin
@@ -169,11 +188,9 @@ def _len(context: Context, v: Value) -> int:
 
 @_builtin
 def _range(context: Context, a: Value, b: Value = None, step: Value = 1) -> list[int]:
-    bounds = as_integers([0, a] if b is None else [a, b], "a bound of a range")
-    if as_integer(step, "`step`") == 0:
-        raise CellError("a range cannot step by 0")
-    context.budget.spend(max(0, (bounds[1] - bounds[0]) // step))
-    return list(range(bounds[0], bounds[1], step))
+    numbers = list(_as_range(a, b, step)[: limits.EVALUATION_STEPS])
+    context.budget.spend(len(numbers))
+    return numbers
 
 
 @_builtin
@@ -199,7 +216,9 @@ def _delay(context: Context, v: Value, k: Value = 1) -> Node:
 
 @_builtin
 def _last(context: Context, v: Value) -> Node:
-    return _assembly(context, "last").last(as_node(v))
+    node = as_node(v)
+    context.budget.spend(len(walk([node])) // 2)
+    return _assembly(context, "last").last(node)
 
 
 @_builtin

@@ -18,7 +18,7 @@ from .toolchain import find_compiler
 
 _PACKAGE = Path(__file__).parent.parent
 # The folder may be the user's own, so nothing else in it is ever counted or removed.
-_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|sum|lock|build-\w+)")
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|sum|lock|syntax|build-\w+)")
 
 
 def cache_folder() -> Path:

@@ -9,8 +9,9 @@ from typing import Any
 from ..dsl import stack as stacks
 from ..dsl.instances import SizedCell, exposed_states, is_layered
 from ..dsl.interpreter import draw_weights
-from ..dsl.ir import Graph
+from ..dsl.ir import Contract, Graph, Rate
 from ..dsl.layout import Shape
+from ..dsl.traverse import walk
 from ..dsl.values import Context
 from .module import Module, Settings
 from .weights import WeightSource, read_weights
@@ -35,8 +36,25 @@ class Cell:
         self.sized = sized
         self.graph = sized.graph(Context())
 
-    def __repr__(self) -> str:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cell, (self.sized,)
+
+    def __deepcopy__(self, _: object) -> Cell:
+        return self  # it never changes
+
+    def __str__(self) -> str:
         return str(self.sized)
+
+    def __repr__(self) -> str:
+        weights = sum(param.leaf.size for param in self.graph.params.values())
+        cost = f"{weights:,} weights, {self.multiply_adds:,} multiply-adds a step"
+        return f"<cellc.Cell {self}: {cost}>"
+
+    @property
+    def multiply_adds(self) -> int:
+        """Those of the matrix and dot products, in one step of one sequence."""
+        products = [node for node in walk(self.graph.roots()) if isinstance(node, Contract)]
+        return sum(node.args[0].size for node in products if node.rate == Rate.STEP)
 
     @property
     def name(self) -> str:

@@ -16,8 +16,12 @@ from ..dsl.instances import SizedCell
 from ..dsl.ir import DType, Node, Rate
 from ..dsl.library import STANDARD, read_file, read_text
 from ..dsl.statements import Definition
+from ..dsl.syntax_cache import SYNTAX_CACHE
 from ..dsl.values import Context, Thing, Value, plain
+from .cache import cache_folder
 from .cell import Cell
+
+SYNTAX_CACHE.folder = cache_folder
 
 
 class Member:
