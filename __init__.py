@@ -2,6 +2,8 @@
 
 from cellc.dsl.diagnostics import CellError
 from cellc.runtime.cell import Cell, StateInfo, stack
+from cellc.runtime.import_hook import install_import_hook
+from cellc.runtime.layers import Layers
 from cellc.runtime.library import Library, load, loads, std
 from cellc.runtime.module import Module
 from cellc.runtime.stream import Stream
@@ -11,10 +13,12 @@ __all__ = [
     "BuildError",
     "Cell",
     "CellError",
+    "Layers",
     "Library",
     "Module",
     "StateInfo",
     "Stream",
+    "install_import_hook",
     "load",
     "loads",
     "stack",

@@ -9,7 +9,14 @@ from typing import ClassVar
 
 from . import build, limits
 from .assembly import Assembly
-from .diagnostics import CellError, LimitExceeded, ShapeMismatch, did_you_mean, together
+from .diagnostics import (
+    CellError,
+    LimitExceeded,
+    ShapeMismatch,
+    UnsuitableSize,
+    did_you_mean,
+    together,
+)
 from .expressions import UnknownName, choose, evaluate, note_caller
 from .instances import InnerInstance, Instance, SizedCell, UnknownSize, fit_state
 from .ir import DType, Exposure, Graph, Node, Origin, Param, Rate, Role, describe, originating
@@ -52,6 +59,11 @@ class CellDefinition(Definition):
     @functools.cached_property
     def input_shapes(self) -> list[Syntax]:
         return [d.children[1] for line in self.syntax.find("input") for d in line.children]
+
+    @property
+    def open_arguments(self) -> list[str]:
+        """Those that need a value before the cell can stand alone."""
+        return [name for name, default in self.defaults.items() if not default] + self.free_sizes
 
     @functools.cached_property
     def free_sizes(self) -> list[str]:
@@ -335,7 +347,7 @@ class _Body(Block):
             raise CellError(f"the output `{name}` is given twice", target.span)
         self.assembly.outputs[name] = value = as_node(evaluate(target, self.scope))
         if value.size == 0:
-            raise CellError(f"the output `{name}` is empty", target.span)
+            raise UnsuitableSize(f"the output `{name}` is empty", target.span)
 
     def bind(self, target: Syntax, value: Value) -> None:
         if target.kind in ("attribute", "primed_index"):

@@ -110,6 +110,10 @@ class ShapeMismatch(CellError):
     """Two sizes that have to be equal, and are not."""
 
 
+class UnsuitableSize(CellError):
+    """A number that is out of range here, or that does not divide another."""
+
+
 def together(errors: Sequence[CellError]) -> CellError:
     """The first error, carrying the rest."""
     first, *rest = (each for error in errors for each in (error, *error.others))

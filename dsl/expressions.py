@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from . import build, limits, tensors
-from .diagnostics import CellError, LimitExceeded, ShapeMismatch, Span, did_you_mean
+from .diagnostics import CellError, LimitExceeded, ShapeMismatch, Span, UnsuitableSize, did_you_mean
 from .ir import Node, Rate, describe
 from .syntax import Syntax
 from .values import Scope, Thing, Unavailable, Value, as_integer, as_node, check_shape, plain, what
@@ -151,11 +151,11 @@ def arithmetic(symbol: str, left: Value, right: Value) -> Value:
             float(left) ** right  # overflows at once where integers would grow for hours
         result = compute(left, right)
     except ZeroDivisionError:
-        raise CellError("division by zero") from None
+        raise UnsuitableSize("division by zero") from None
     except OverflowError:
         raise LimitExceeded("this number is too large") from None
     if isinstance(result, complex):
-        raise CellError("a negative number has no fractional power")
+        raise UnsuitableSize("a negative number has no fractional power")
     return result
 
 
@@ -226,7 +226,8 @@ def _attribute(owner: Value, name: str, scope: Scope) -> Value:
         return list(as_node(owner).shape)
     if name == "T":
         return tensors.transpose(as_node(owner), range(len(as_node(owner).shape))[::-1])
-    raise CellError(f"an array has `.shape` and `.T`, but no `.{name}`")
+    shown = "an array" if isinstance(owner, Node) else what(owner)
+    raise CellError(f"{shown} has no `.{name}`", help="an array has `.shape` and `.T`")
 
 
 def _subscript(syntax: Syntax, scope: Scope) -> Value:
@@ -242,7 +243,7 @@ def _index(owner: Value, subscripts: list[Value], scope: Scope) -> Value:
             return owner.attribute(scope.context, name)
         case list(), [int(position)] if not isinstance(position, bool):
             if not -len(owner) <= position < len(owner):
-                raise CellError(f"index {position} is outside a list of {len(owner)}")
+                raise UnsuitableSize(f"index {position} is outside a list of {len(owner)}")
             return owner[position]
         case list(), [slice() as part] if part.step != 0:
             return owner[part]

@@ -158,8 +158,8 @@ class Instance(Thing):
         states, plain = self._states(), name.removesuffix("'")
         if plain in states:
             if plain != name and not self.was_called:
-                hint = f"`{self.name}.{plain}` is the old value"
-                raise CellError(f"`{self.name}.{name}` is known only after the call", help=hint)
+                old = f"`{self.name}.{plain}` is the old value"
+                raise CellError(f"`{self.name}.{name}` is known only after the call", help=old)
             values = [state.leaf if plain == name else state.next for state in states[plain]]
             return tensors.stack(values) if is_layered(states[plain]) else values[0]
         if plain != name:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from . import build, tensors
 from .assembly import Assembly
-from .diagnostics import CellError
+from .diagnostics import CellError, UnsuitableSize
 from .instances import SizedCell, exposed_states
 from .ir import Exposure, Graph, Leaf, Node, Rate, describe
 from .layout import Shape
@@ -108,9 +108,9 @@ def stack(
     if not isinstance(cell, SizedCell):
         raise CellError(f"`stack` takes a cell with its sizes, not {what(cell)}")
     if as_integer(layers, "`layers`") < 1:
-        raise CellError(f"a stack has at least one layer, not {layers}")
+        raise UnsuitableSize(f"a stack has at least one layer, not {layers}")
     if not 0 <= as_real(dropout, "`dropout`") <= 1:
-        raise CellError(f"`dropout` is a probability, not {dropout}")
+        raise UnsuitableSize(f"`dropout` is a probability, not {dropout}")
     return Stack(cell, layers, as_flag(bidirectional, "`bidirectional`"), float(dropout))
 
 

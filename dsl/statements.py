@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from .diagnostics import CellError
+from .diagnostics import CellError, UnsuitableSize
 from .expressions import arithmetic, evaluate
 from .syntax import Syntax
 from .values import Context, Scope, Thing, Value, as_flag, as_items, match_arguments, what
 
 
-class FailedAssertion(CellError):
+class FailedAssertion(UnsuitableSize):
     """An `assert` that does not hold for these arguments."""
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import build, limits
 from .budget import charge
-from .diagnostics import CellError, LimitExceeded, ShapeMismatch
+from .diagnostics import CellError, LimitExceeded, ShapeMismatch, UnsuitableSize
 from .ir import DType, Node, Rate, describe
 from .layout import Layout
 
@@ -37,7 +37,7 @@ def reshape(node: Node, sizes: Sequence[int]) -> Node:
     known = math.prod(size for size in sizes if size != -1)
     shape = tuple(node.size // max(known, 1) if size == -1 else size for size in sizes)
     if math.prod(shape) != node.size or min(shape, default=0) < 0 or list(sizes).count(-1) > 1:
-        raise CellError(f"cannot reshape {describe(node.shape)} to {describe(tuple(sizes))}")
+        raise UnsuitableSize(f"cannot reshape {describe(node.shape)} to {describe(tuple(sizes))}")
     return build.view(node, Layout.dense(shape))
 
 
@@ -66,10 +66,10 @@ def split(node: Node, parts: int | Sequence[int], axis: int = -1) -> list[Node]:
     length = node.shape[axis]
     if isinstance(parts, int):
         if not 0 < parts <= length or length % parts:
-            raise CellError(f"cannot split {length} values into {parts} equal parts")
+            raise UnsuitableSize(f"cannot split {length} values into {parts} equal parts")
         parts = [length // parts] * parts
     if sum(parts) != length or min(parts, default=0) < 0:
-        raise CellError(f"cannot split {length} values into parts of {list(parts)}")
+        raise UnsuitableSize(f"cannot split {length} values into parts of {list(parts)}")
     starts = itertools.accumulate(parts, initial=0)
     return [narrow(node, axis, start, size) for start, size in zip(starts, parts, strict=False)]
 
@@ -146,7 +146,7 @@ def _look_up(node: Node, axis: int, positions: Node) -> Node:
         known = build.constant_value(positions).ravel().tolist()
         for position in known:
             if not -length <= position < length:
-                raise CellError(f"index {position:.0f} is outside an axis of {length}")
+                raise UnsuitableSize(f"index {position:.0f} is outside an axis of {length}")
         picked = take(node, axis, [int(position) % length for position in known])
         return reshape(picked, node.shape[:axis] + positions.shape + node.shape[axis + 1 :])
     if not 0 < length <= limits.RUN_TIME_INTEGER:
@@ -161,7 +161,7 @@ def _look_up(node: Node, axis: int, positions: Node) -> Node:
 def windows(node: Node, size: int, stride: int = 1) -> Node:
     length = node.shape[normal_axis(node, -1)]
     if not 0 < size <= length or stride < 1:
-        raise CellError(f"cannot take windows of {size}, {stride} apart, from {length} values")
+        raise UnsuitableSize(f"cannot take windows of {size}, {stride} apart, from {length} values")
     shape = (*node.shape[:-1], (length - size) // stride + 1, size)
     return build.view(node, Layout(shape, (*Layout.dense(node.shape).strides[:-1], stride, 1)))
 
@@ -211,7 +211,7 @@ def reduce(operation: str, node: Node, axes: Sequence[int], keepdims: bool = Fal
         raise CellError("an axis is named twice")
     count = math.prod(node.shape[axis] for axis in axes)
     if count == 0 and operation != "add":
-        raise CellError("cannot reduce an empty axis")
+        raise UnsuitableSize("cannot reduce an empty axis")
     if operation == "mean":
         result = build.apply("mul", build.reduce("add", node, axes), 1 / count)
     else:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from . import build, limits, tensors
 from .assembly import Assembly
 from .budget import Budget
-from .diagnostics import CellError, LimitExceeded, did_you_mean
+from .diagnostics import CellError, LimitExceeded, UnsuitableSize, did_you_mean
 from .ir import DType, Fill, Node, Rate, describe
 from .layout import Shape
 
@@ -123,7 +123,7 @@ def as_flag(value: Value, role: str) -> bool:
 def as_shape(value: Value) -> Shape:
     shape = tuple(as_integers(value, "a size"))
     if min(shape, default=1) < 1:
-        raise CellError(f"a size must be at least 1, not {min(shape)}")
+        raise UnsuitableSize(f"a size must be at least 1, not {min(shape)}")
     check_shape(shape)
     return shape
 

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from . import build, limits, tensors
 from .assembly import Assembly
-from .diagnostics import CellError
+from .diagnostics import CellError, UnsuitableSize
 from .ir import Draw, DType, Node, Rate
 from .operations import OPERATIONS, Operation
 from .pads import Constant
@@ -150,10 +150,11 @@ def _arange(_: Context, n: Value, stop: Value = None, step: Value = 1) -> Node:
 
 
 def _as_range(first: Value, second: Value, step: Value) -> range:
-    start, stop = (0, first) if second is None else (first, second)
+    bounds = (0, first) if second is None else (first, second)
+    start, stop = (as_integer(bound, "a bound of a range") for bound in bounds)
     if as_integer(step, "`step`") == 0:
         raise CellError("a range cannot step by 0")
-    return range(*(as_integer(bound, "a bound of a range") for bound in (start, stop)), step)
+    return range(start, stop, step)
 
 
 @_builtin
@@ -208,7 +209,7 @@ def _assembly(context: Context, name: str) -> Assembly:
 @_builtin
 def _delay(context: Context, v: Value, k: Value = 1) -> Node:
     if as_integer(k, "`k`") < 0:
-        raise CellError("a delay cannot be negative: that would look ahead")
+        raise UnsuitableSize("a delay cannot be negative: that would look ahead")
     node = as_node(v)
     check_shape((k * node.size,))
     return _assembly(context, "delay").delay(node, k)
@@ -244,7 +245,7 @@ def _draw(context: Context, distribution: str, parameters: Sequence[Value], shap
 def uniform(context: Context, low: Value = 0, high: Value = 1, shape: Value = None) -> Node:
     draw = _draw(context, "uniform", [low, high], shape)
     if high < low:
-        raise CellError(f"`uniform` needs low <= high, not {low} and {high}")
+        raise UnsuitableSize(f"`uniform` needs low <= high, not {low} and {high}")
     return draw
 
 
@@ -252,7 +253,7 @@ def uniform(context: Context, low: Value = 0, high: Value = 1, shape: Value = No
 def _normal(context: Context, mean: Value = 0, std: Value = 1, shape: Value = None) -> Node:
     draw = _draw(context, "normal", [mean, std], shape)
     if std < 0:
-        raise CellError("a standard deviation cannot be negative")
+        raise UnsuitableSize("a standard deviation cannot be negative")
     return draw
 
 

@@ -46,9 +46,12 @@ class Cell:
         return str(self.sized)
 
     def __repr__(self) -> str:
+        return f"<cellc.Cell {self.summary}>"
+
+    @property
+    def summary(self) -> str:
         weights = sum(param.leaf.size for param in self.graph.params.values())
-        cost = f"{weights:,} weights, {self.multiply_adds:,} multiply-adds a step"
-        return f"<cellc.Cell {self}: {cost}>"
+        return f"{self}: {weights:,} weights, {self.multiply_adds:,} multiply-adds a step"
 
     @property
     def multiply_adds(self) -> int:

@@ -1,0 +1,78 @@
+"""Compiles a recurrent cell, written as equations, to fast C."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from ..dsl.diagnostics import CellError
+from ..runtime.toolchain import BuildError
+from . import cache, check, run, show
+from .terminal import report
+
+# Each has a docstring of one line, `add_arguments(parser)`, and `run(arguments)` for its status.
+COMMANDS = (check, show, run, cache)
+# Packages that only some commands need, and the extra of cellc that has each.
+_EXTRAS = {"soundfile": "audio", "onnx": "onnx", "torch": "torch"}
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    with contextlib.suppress(AttributeError):  # only a real stream can be reconfigured
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+        return _BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get("CELLC_TRACEBACK"):
+            raise
+        report("error", _explain(error))
+        return 1
+    return status
+
+
+def _explain(error: Exception) -> str:
+    match error:
+        case OSError(filename=str(name)):
+            return f"{name}: {error.strerror}"
+        case CellError() | BuildError() | ValueError() | TypeError() | OSError():
+            return str(error)
+        case MemoryError():
+            return f"out of memory: {error}".removesuffix(": ")
+        case ModuleNotFoundError(name=str(name)) if name in _EXTRAS:
+            return (
+                f"this needs the package {name}, from cellc's extra `{_EXTRAS[name]}`\n"
+                f"help: install it with `pip install {name}`"
+            )
+    cause = traceback.format_exception_only(error)[-1].strip()
+    return f"a fault in cellc itself: {cause}\nhelp: set CELLC_TRACEBACK=1 to see where"
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # slow to import
+
+        print(f"cellc {metadata.version('cellc')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="cellc", description=__doc__)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser

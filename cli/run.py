@@ -1,0 +1,182 @@
+"""Run a cell over the arrays or the sound of a file."""
+
+from __future__ import annotations
+
+import math
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ..dsl import build
+from ..dsl.assembly import looks_ahead
+from ..dsl.diagnostics import did_you_mean
+from ..dsl.ir import Array, DType, Graph, Node, describe
+from ..dsl.library import formula
+from ..dsl.traverse import is_summary
+from ..dsl.values import as_node
+from ..runtime.module import Module
+from ..runtime.signature import LAYOUTS
+from . import options
+from .files import read_arrays, replacing, write_archive
+from .terminal import progress
+
+_FORMATS = (".npy", ".npz", ".wav")
+# A few hundredths of a second: long enough to run at full speed, short enough for Ctrl-C.
+_BLOCK_MULTIPLY_ADDS = 2**30
+_LEAST_STEP_COST = 4096
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_cell_arguments(parser)
+    add = parser.add_argument
+    add("input", type=Path, metavar="INPUT", help=".npy, .wav, or .npz with inputs by name")
+    add("-o", "--output", type=Path, required=True, help=".npy, .wav, or .npz for every output")
+    options.add_weight_arguments(parser)
+    add("--select", metavar="NAME", help="the output to write, where the cell has several")
+    add(
+        "--given",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a number, a list such as [1, 2], or a .npy file",
+    )
+    add("--frames", action="store_true", help="cut sound into frames of the input's size")
+    add("--layout", choices=LAYOUTS, default="TNC", help="the axes of arrays (default: TNC)")
+    add("--threads", type=int, metavar="N", help="the most to use (default: all)")
+    options.add_code_arguments(parser)
+
+
+def run(arguments: Namespace) -> int:
+    source, target = _format(arguments.input), _format(arguments.output)
+    if source != ".wav" and (target == ".wav" or arguments.frames):
+        raise ValueError(
+            f"{'--frames' if arguments.frames else 'a .wav output'} needs a .wav input"
+        )
+    if source == ".wav" and arguments.layout != "TNC":
+        raise ValueError("--layout is for arrays; sound is always run as TNC")
+    given = {k: _given(v) for k, v in options.assignments(arguments.given, "--given").items()}
+    module = options.compiled_module(arguments, layout=arguments.layout, threads=arguments.threads)
+    graph = module.cell.graph
+    names = _selected_outputs(graph, arguments.select, target)
+    with replacing(arguments.output) as file:
+        if source == ".wav":
+            _run_on_sound(module, given, names, arguments, file)
+        else:
+            outputs = _run_in_blocks(module, _inputs(graph, arguments.input), given)
+            _write_arrays(file, target, {name: outputs[name] for name in names})
+    return 0
+
+
+def _format(path: Path) -> str:
+    if path.suffix.lower() not in _FORMATS:
+        raise ValueError(f"{path} must end in {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}")
+    return path.suffix.lower()
+
+
+def _given(text: str) -> object:
+    if text.lower().endswith(".npy"):
+        return read_arrays(Path(text))
+    node = as_node(formula(text, {}))
+    return build.constant_value(node).astype(float if node.dtype == DType.REAL else int)
+
+
+def _selected_outputs(graph: Graph, selected: str | None, target: str) -> list[str]:
+    listed = ", ".join(graph.outputs)
+    if selected and selected not in graph.outputs:
+        hint = did_you_mean(selected, graph.outputs) or f"its outputs are {listed}"
+        raise ValueError(f"{graph.name} has no output `{selected}`\nhelp: {hint}")
+    if not selected and len(graph.outputs) > 1 and target != ".npz":
+        raise ValueError(
+            f"{graph.name} has several outputs: {listed}\n"
+            "help: choose one with --select NAME, or write them all to an .npz file"
+        )
+    return [selected] if selected else list(graph.outputs)
+
+
+def _inputs(graph: Graph, path: Path) -> list[Array]:
+    found = read_arrays(path)
+    if not isinstance(found, dict):
+        _only_input(graph)
+        return [found]
+    if set(found) != set(graph.inputs):
+        takes = f"{graph.name} takes ({', '.join(graph.inputs)})"
+        raise ValueError(f"{path} holds ({', '.join(found)}), but {takes}")
+    return [found[name] for name in graph.inputs]
+
+
+def _only_input(graph: Graph) -> Node:
+    if not graph.inputs:
+        raise ValueError(f"{graph.name} has no input to run over; call it from Python, with steps=")
+    if len(graph.inputs) > 1:
+        raise ValueError(
+            f"{graph.name} has several inputs: {', '.join(graph.inputs)}\n"
+            "help: save them under those names in an .npz file"
+        )
+    return next(iter(graph.inputs.values()))
+
+
+def _write_arrays(file: BinaryIO, target: str, outputs: Mapping[str, Array]) -> None:
+    if target == ".npz":
+        write_archive(file, outputs)
+    else:
+        np.save(file, next(iter(outputs.values())))
+
+
+def _run_on_sound(
+    module: Module,
+    given: Mapping[str, object],
+    names: list[str],
+    arguments: Namespace,
+    file: BinaryIO,
+) -> None:
+    from .audio import Sound  # soundfile is an extra
+
+    graph, target = module.cell.graph, _format(arguments.output)
+    shape = _only_input(graph).shape
+    if target == ".wav" and is_summary(output := graph.outputs[names[0]]):
+        raise ValueError(f"one value of {describe(output.shape)} for a whole file is not sound")
+    sound = Sound.read(arguments.input, arguments.dtype)
+    outputs = _run_in_blocks(module, [sound.as_input(shape, arguments.frames)], given)
+    if target == ".wav":
+        frame = math.prod(shape) if arguments.frames else 1
+        sound.from_output(outputs[names[0]], frame).write(file)
+    else:
+        _write_arrays(file, target, {name: outputs[name] for name in names})
+
+
+def _run_in_blocks(
+    module: Module, inputs: Sequence[Array], given: Mapping[str, object]
+) -> dict[str, Array]:
+    """What one call returns, by name. Between blocks there is a chance to show progress or stop."""
+    graph = module.cell.graph
+    rank = len(next(iter(graph.inputs.values())).shape)
+    has_batch = inputs[0].ndim == rank + 2
+    axis = {"TNC": 0, "NTC": int(has_batch), "NCT": -1}[module.layout]
+    lengths = {x.shape[axis] if x.ndim > has_batch else 0 for x in inputs}
+    steps = max(lengths)
+    batch = inputs[0].shape[module.layout == "TNC"] if has_batch else 1
+    cost = max(1, batch) * max(module.cell.multiply_adds, _LEAST_STEP_COST)
+    block = max(1, _BLOCK_MULTIPLY_ADDS // cost)
+    # Inputs that cannot be cut alike go whole too, for the call to say what is wrong with them.
+    if steps <= block or len(lengths) > 1 or looks_ahead(graph):
+        return _by_name(graph, module(*inputs, given=given)[0])
+    cuts = range(block, steps, block)
+    blocks, state = [], None
+    with progress(steps) as advance:
+        for parts in zip(*(np.split(x, cuts, axis) for x in inputs), strict=True):
+            outputs, state = module(*parts, state=state, given=given)
+            blocks.append(_by_name(graph, outputs))
+            advance(parts[0].shape[axis])
+    return {
+        name: blocks[-1][name]
+        if is_summary(node)
+        else np.concatenate([b[name] for b in blocks], axis)
+        for name, node in graph.outputs.items()
+    }
+
+
+def _by_name(graph: Graph, outputs: Array) -> dict[str, Array]:
+    return dict(zip(graph.outputs, outputs if len(graph.outputs) > 1 else [outputs], strict=True))
