@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from . import compiling, inference, machine, report, sequences, spellings, step, training
+from . import compiling, inference, machine, pads, report, sequences, spellings, step, training
 from .cases import PEERS, Options, Skipped
 
 # A class is a function from the options to its cases.
@@ -18,6 +18,7 @@ CLASSES = {
     "custom": inference.custom,
     "step": step.cases,
     "training": training.cases,
+    "pad": pads.cases,
     "spellings": spellings.cases,
     "sequences": sequences.cases,
     "compile": compiling.cases,

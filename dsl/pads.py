@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from . import build, limits, tensors
 from .diagnostics import CellError
 from .expressions import evaluate
-from .ir import DType, Node
+from .ir import Array, DType, Node
 from .statements import Definition, Function
 from .syntax import Syntax
 from .values import Context, Scope, Thing, Value, as_integer, as_node, match_arguments, what
 
 _SIDES = {"before": (0,), "after": (1,), "both": (0, 1)}
+# Borders are evaluated in float64, where positions up to here are exact.
+WIDEST = 2**52
+
+
+class PadError(CellError, ValueError):
+    """A pad and an array that do not go together. Either may be the one at fault."""
 
 
 @dataclass(eq=False)
@@ -51,8 +57,6 @@ class AxisPad:
     def segments(self) -> list[tuple[range, Constant | Function | None]]:
         """The output in order: runs of positions along the input, with the border of each."""
         first, stop = -self.before.width, self.length + self.after.width
-        if stop < first:
-            raise CellError(f"these widths leave axis {self.axis} a length of {stop - first}")
         runs = [
             (range(first, min(0, stop)), self.before.border),
             (range(max(first, 0), min(self.length, stop)), None),
@@ -60,20 +64,89 @@ class AxisPad:
         ]
         return [run for run in runs if run[0]]
 
-    def read(self, context: Context, border: Function, positions: range) -> list[int]:
-        """The index that a border reads at each position."""
+    def check(self) -> None:
+        """Refuses what is impossible whatever the borders read."""
+        widths = f"the widths ({self.before.width}, {self.after.width})"
+        length = self.before.width + self.length + self.after.width
+        if length < 0:
+            raise PadError(
+                f"{widths} leave axis {self.axis}, of {self.length}, a negative length: {length}"
+            )
+        if max(abs(self.before.width), abs(self.after.width)) > WIDEST:
+            raise PadError(f"{widths} of axis {self.axis} are too large")
         start, stop = self.kept
-        extras = {k: v for k, v in (("start", start), ("stop", stop)) if k in border.defaults}
-        if self.length == 0 or (extras and stop <= start):
-            raise CellError(f"`{border.name}` has nothing to read: axis {self.axis} is empty")
-        at = build.constant(np.array(positions), DType.INT)
-        result = build.broadcast(as_node(border.call(context, [at, self.length], extras)), at.shape)
-        indices = build.constant_value(result)
-        for position, index in zip(positions, indices, strict=True):
-            if not (0 <= index < self.length and index.is_integer()):
-                reads = f"reads index {index:g} at position {position}"
-                raise CellError(f"`{border.name}` {reads}, outside an axis of {self.length}")
-        return [int(index) for index in indices]
+        for _, border in self.segments():
+            if not isinstance(border, Function):
+                continue
+            if self.length == 0:
+                raise PadError(
+                    f"`{border.name}` has nothing to read: axis {self.axis} is empty",
+                    help="only a constant can extend an empty axis",
+                )
+            if stop <= start and kept_arguments(border, start, stop):
+                raise PadError(
+                    f"`{border.name}` has nothing to read: {widths} crop all of axis {self.axis}"
+                )
+
+    def read(self, border: Function, positions: range) -> Array:
+        """The index that a border reads at each position."""
+        kept = kept_arguments(border, *self.kept)
+
+        def call(context: Context, at: Value) -> Array:
+            result = as_node(border.call(context, [at, self.length], kept))
+            return build.constant_value(build.broadcast(result, as_node(at).shape))
+
+        def read_part(part: range) -> Array:
+            try:
+                return call(Context(), build.constant(np.arange(part.start, part.stop), DType.INT))
+            except CellError:
+                # An `if` or a list needs one position at a time.
+                return np.array([call(Context(), position) for position in part])
+
+        step = limits.CONSTANT_ELEMENTS
+        parts = [read_part(positions[k : k + step]) for k in range(0, len(positions), step)]
+        indices = np.concatenate(parts)
+        is_valid = (indices >= 0) & (indices < self.length) & (indices == np.floor(indices))
+        if not is_valid.all():
+            k = int(is_valid.argmin())
+            raise PadError(
+                f"`{border.name}` gives the index {indices[k]:.16g} at position {positions[k]}, "
+                f"but axis {self.axis} has the indices 0 to {self.length - 1}",
+                border.syntax.children[0].span,
+            )
+        return indices.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class AxisRule:
+    """One line of a pad. A width is a node where the axis's length is."""
+
+    widths: tuple[Value, Value]
+    borders: tuple[Constant | Function | None, Constant | Function | None]
+
+
+def kept_arguments(border: Function, start: Value, stop: Value) -> dict[str, Value]:
+    """The range that cropping keeps, as far as this border asks for it."""
+    return {k: v for k, v in (("start", start), ("stop", stop)) if k in border.defaults}
+
+
+def element_bytes(value: Any, dtype: np.dtype[Any]) -> bytes:
+    """`value` as an element. As in NumPy and PyTorch, an integer type drops a fraction."""
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()  # NumPy wraps its own integers round, but checks Python's
+    if dtype.kind in "biufc" and not isinstance(value, int | float | complex | np.inexact):
+        raise TypeError(f"a constant border of {dtype} is one number, not {what(value)}")
+    try:
+        with np.errstate(over="raise"):
+            return np.array(value, dtype).reshape(1).tobytes()
+    except (OverflowError, FloatingPointError, TypeError, ValueError):
+        raise PadError(f"{dtype} cannot hold the constant {value!r}") from None
+
+
+def axis_in(rank: int, axis: int) -> int:
+    if not -rank <= axis < rank:
+        raise PadError(f"there is no axis {axis} in an array of rank {rank}")
+    return axis % rank
 
 
 class PadDefinition(Definition):
@@ -94,38 +167,50 @@ class SizedPad(Thing):
     def __post_init__(self) -> None:
         self.name = self.definition.name
 
+    @property
+    def lines(self) -> Sequence[Syntax]:
+        return self.definition.syntax.children[2:]
+
+    def __str__(self) -> str:
+        arguments = (f"{k}={getattr(v, 'name', v)}" for k, v in self.arguments.items())
+        return f"{self.name}({', '.join(arguments)})"
+
     def resolve(self, context: Context, shape: Sequence[int]) -> list[AxisPad]:
         """What to do to an array of `shape`, one axis after another."""
         pads: list[AxisPad] = []
-        for line in self.definition.syntax.children[2:]:
+        for line in self.lines:
             try:
-                pads.append(self._resolve_axis(context, shape, line))
-                if pads[-1].axis in (pad.axis for pad in pads[:-1]):
-                    raise CellError(f"axis {pads[-1].axis} is padded twice")
+                axis = axis_in(len(shape), self.axis(context, line))
+                if axis in (pad.axis for pad in pads):
+                    raise PadError(f"axis {axis} is padded twice")
+                rule = self.rule(context, line, shape[axis])
+                pads.append(AxisPad(axis, shape[axis], *map(Side, rule.widths, rule.borders)))
+                pads[-1].check()
             except CellError as error:
                 error.place(line.span)
                 raise
         return pads
 
-    def _resolve_axis(self, context: Context, shape: Sequence[int], line: Syntax) -> AxisPad:
+    def axis(self, context: Context, line: Syntax) -> int:
         scope = Scope(context, self.definition.file, dict(self.arguments))
-        axis = as_integer(evaluate(line.children[0], scope), "an axis")
-        if not -len(shape) <= axis < len(shape):
-            raise CellError(f"there is no axis {axis} in an array of rank {len(shape)}")
-        scope.names["n"] = shape[axis]
-        sides = [Side(), Side()]
+        try:
+            return as_integer(evaluate(line.children[0], scope), "an axis")
+        except CellError as error:
+            error.place(line.children[0].span)
+            raise
+
+    def rule(self, context: Context, line: Syntax, length: int | Node) -> AxisRule:
+        scope = Scope(context, self.definition.file, self.arguments | {"n": length})
+        sides: dict[int, tuple[Value, Constant | Function]] = {}
         for word, width, source in (border.children for border in line.children[1:]):
             if word.text not in _SIDES:
                 raise CellError("a side is `before`, `after` or `both`", word.span)
-            border = evaluate(source, scope)
-            if not isinstance(border, Constant | Function):
-                hint = "write constant(value), or name a `fn` of (i, n)"
-                raise CellError(f"{what(border)} is no border", source.span, hint)
             for k in _SIDES[word.text]:
-                if sides[k].border:
+                if k in sides:
                     raise CellError("this side is padded twice", word.span)
-                sides[k] = Side(as_integer(evaluate(width, scope), "a width"), border)
-        return AxisPad(axis % len(shape), shape[axis], *sides)
+                sides[k] = _width(width, scope), _border(source, scope)
+        before, after = (sides.get(k, (0, None)) for k in (0, 1))
+        return AxisRule((before[0], after[0]), (before[1], after[1]))
 
     def call(self, context: Context, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
         given = match_arguments(self.name, ["v"], args, keywords)
@@ -133,19 +218,38 @@ class SizedPad(Thing):
             raise CellError(f"`{self.name}` needs a value to pad")
         node = as_node(given["v"])
         for pad in self.resolve(context, node.shape):
-            parts = [_segment(context, node, pad, *segment) for segment in pad.segments()]
+            parts = [_segment(node, pad, *segment) for segment in pad.segments()]
             node = tensors.concat(parts or [tensors.narrow(node, pad.axis, 0, 0)], pad.axis)
         return node
 
 
+def _width(syntax: Syntax, scope: Scope) -> Value:
+    width = evaluate(syntax, scope)
+    if isinstance(width, Node) and isinstance(scope.names["n"], Node):
+        return width
+    try:
+        return as_integer(width, "a width")
+    except CellError as error:
+        error.place(syntax.span)
+        raise
+
+
+def _border(syntax: Syntax, scope: Scope) -> Constant | Function:
+    border = evaluate(syntax, scope)
+    if isinstance(border, Constant) or (isinstance(border, Function) and len(border.defaults) > 1):
+        return border
+    hint = "write constant(value), or name a `fn` of (i, n)"
+    raise CellError(f"{what(border)} is no border", syntax.span, hint)
+
+
 def _segment(
-    context: Context, node: Node, pad: AxisPad, positions: range, border: Constant | Function | None
+    node: Node, pad: AxisPad, positions: range, border: Constant | Function | None
 ) -> Node:
     if border is None:
         return tensors.narrow(node, pad.axis, positions.start, len(positions))
     if len(positions) > limits.EVALUATION_STEPS:
         raise CellError(f"a border inside a cell is at most {limits.EVALUATION_STEPS:,} wide")
     if isinstance(border, Function):
-        return tensors.take(node, pad.axis, pad.read(context, border, positions))
+        return tensors.take(node, pad.axis, pad.read(border, positions).tolist())
     shape = (*node.shape[: pad.axis], len(positions), *node.shape[pad.axis + 1 :])
     return build.broadcast(as_node(border.value), shape)

@@ -44,11 +44,11 @@ def load_library(program: Program, options: Options) -> Any:
     path = built_library(
         repr((*parts, options)), lambda: generate_source(program, options), options.target.flags
     )
-    return _open(str(path))
+    return open_library(str(path))
 
 
 @functools.cache
-def _open(path: str) -> Any:
+def open_library(path: str) -> Any:
     """Libraries stay loaded: OpenMP's threads may still be in one after a call has returned."""
     try:
         return ffi.dlopen(path)

@@ -15,11 +15,13 @@ from ..dsl.diagnostics import CellError, did_you_mean
 from ..dsl.instances import SizedCell
 from ..dsl.ir import DType, Node, Rate
 from ..dsl.library import STANDARD, read_file, read_text
+from ..dsl.pads import SizedPad
 from ..dsl.statements import Definition
 from ..dsl.syntax_cache import SYNTAX_CACHE
 from ..dsl.values import Context, Thing, Value, plain
 from .cache import cache_folder
 from .cell import Cell
+from .pads import Pad
 
 SYNTAX_CACHE.folder = cache_folder
 
@@ -47,6 +49,8 @@ class Member:
             raise
         if isinstance(result, SizedCell):
             return Cell(result)
+        if isinstance(result, SizedPad):
+            return Pad.defined(result)
         if isinstance(result, Node) and result.rate == Rate.CONSTANT:
             return np.array(build.constant_value(result))
         return result
@@ -55,6 +59,8 @@ class Member:
         match argument:
             case Cell():
                 return argument.sized
+            case Pad(sized=SizedPad() as sized):
+                return sized
             case Member():
                 return argument.thing
             case np.generic():

@@ -1,0 +1,99 @@
+"""Borders and widths as C, in the integer arithmetic of `templates/pad/lines.h`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..dsl import build
+from ..dsl.diagnostics import CellError
+from ..dsl.ir import DType, Fill, Leaf, Map, Node, Role
+from ..dsl.pads import kept_arguments
+from ..dsl.statements import Function
+from ..dsl.traverse import walk
+from ..dsl.values import Context, as_node
+from .render import identifier
+
+_BELOW, _ABOVE = "line_less({0}, {1})", "line_less({1}, {0})"
+_SPELLINGS = {
+    "add": "line_add({0}, {1})",
+    "sub": "line_sub({0}, {1})",
+    "mul": "line_mul({0}, {1})",
+    "neg": "line_sub(level(0), {0})",
+    "floor_div": "line_floor_div({0}, {1})",
+    "mod": "line_sub({0}, line_mul({1}, line_floor_div({0}, {1})))",
+    "less": _BELOW,
+    "less_equal": f"line_sub(level(1), {_ABOVE})",
+    "equal": f"line_sub(level(1), line_add({_BELOW}, {_ABOVE}))",
+    "not_equal": f"line_add({_BELOW}, {_ABOVE})",
+    "minimum": f"line_where({_BELOW}, {{0}}, {{1}})",
+    "maximum": f"line_where({_BELOW}, {{1}}, {{0}})",
+    "where": "line_where({0}, {1}, {2})",
+    "abs": "line_where(line_less({0}, level(0)), line_sub(level(0), {0}), {0})",
+    "sign": "line_sub(line_less(level(0), {0}), line_less({0}, level(0)))",
+    "floor": "{0}",
+    "int": "{0}",
+    "stop_gradient": "{0}",
+}
+_VARIABLES = {
+    "position": "make_line(position, 1, LARGEST)",
+    "length": "level(length)",
+    "start": "level(start)",
+    "stop": "level(stop)",
+}
+_LARGEST_EXACT = 2**53
+
+
+@dataclass(frozen=True)
+class Formula:
+    statements: tuple[str, ...]
+    result: str
+
+
+@dataclass(frozen=True)
+class Border:
+    name: str
+    text: str
+    formula: Formula
+    reads_kept: bool
+
+
+def variable(name: str) -> Leaf:
+    """An integer that C knows by this name."""
+    return build.leaf(Role.INPUT, name, (), DType.INT)
+
+
+def print_border(border: Function, number: int) -> Border:
+    kept = kept_arguments(border, variable("start"), variable("stop"))
+    try:
+        index = border.call(Context(), [variable("position"), variable("length")], kept)
+        formula = print_formula(as_node(index))
+    except CellError as error:
+        error.place(border.syntax.children[0].span)
+        raise
+    name = f"border_{identifier(border.name)}_{number}"
+    return Border(name, border.syntax.text, formula, bool(kept))
+
+
+def print_formula(root: Node) -> Formula:
+    names: dict[Node, str] = {}
+    known: dict[str, str] = {}
+    for node in walk([root]):
+        text = _spell(node, names)
+        names[node] = known.setdefault(text, f"v{len(known)}") if node.args else text
+    statements = (f"const line {name} = {text};" for text, name in known.items())
+    return Formula(tuple(statements), names[root])
+
+
+def _spell(node: Node, names: Mapping[Node, str]) -> str:
+    match node:
+        case Leaf(_, name):
+            return _VARIABLES[name]
+        case Fill(value, shape=()) if value.is_integer() and abs(value) <= _LARGEST_EXACT:
+            return f"level({int(value)})"
+        case Map(operation, shape=()) if operation in _SPELLINGS:
+            return _SPELLINGS[operation].format(*(names[arg] for arg in node.args))
+    raise CellError(
+        "in exported C, borders and widths are computed from single integers",
+        help="use + - * // %, comparisons, where, minimum, maximum, abs and sign",
+    )

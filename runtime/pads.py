@@ -1,0 +1,306 @@
+"""Pads of whole arrays: `cellc.pad`, and the callable that a `pad` definition becomes."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import os
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from marshal import dumps
+from operator import add
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy import empty, ndarray
+
+from ..dsl.ir import Array
+from ..dsl.layout import Shape
+from ..dsl.pads import AxisPad, Constant, PadError, Side, SizedPad
+from ..dsl.values import Context
+from .arrays import to_array
+from .export_files import symbol_prefix, write_files
+from .pad_kernel import Request, generate_source
+from .pad_widths import resolve_widths
+
+Resolver = Callable[[Sequence[int]], list[AxisPad]]
+T = TypeVar("T")
+_REMEMBERED = 256
+# A short pad is all overhead, so a call that has been seen costs one look-up and one call of C.
+# Its entry has the request, the result's shape and the value: equal ones may differ, as -0.0 does.
+_calls: dict[Hashable, tuple[Request, Shape, Any]] = {}
+_requests: dict[Hashable, Request] = {}  # these serve any shape
+
+
+def pad(
+    x: Any,
+    widths: Any,
+    mode: str = "constant",
+    value: Any = 0,
+    *,
+    axis: int | Sequence[int] | None = None,
+    out: Array | None = None,
+    threads: int | None = None,
+) -> Array:
+    """`x` with borders added; a negative width crops.
+
+    `widths` is one number, one pair (before, after), a pair for each axis, or a dict by axis.
+    `axis` picks the axes that they are for. `mode` is constant, reflect, symmetric, replicate (or
+    edge) or circular (or wrap). `value` fills a constant border, and may be pairs like `widths`.
+    """
+    if type(x) is not ndarray:
+        x = as_plain_array(x, "x")
+    try:
+        frozen = _frozen(widths) if type(widths) is list else widths
+        call: Hashable = (frozen, mode, axis, threads, x.shape, x.dtype)
+        seen = _calls.get(call)
+    except TypeError:  # something cannot be hashed
+        call = seen = None
+    if seen:
+        request, shape, same_value = seen
+        if value is same_value and (out is None or _can_hold(out, x)):
+            y = empty(shape, x.dtype) if out is None else out
+            if request.forward(request.pointer, id(x), id(y)):
+                return y
+    key = _key((widths, mode, value, axis, threads), x)
+    if (known := _requests.get(key)) and (result := _attempt(known, x, out)) is not None:
+        request, y = known, result
+    else:
+        pads = resolve_widths(widths, mode, value, axis, x.shape)
+        request, y = _pad_checked(pads, x, out, _thread_count(threads))
+        if key:
+            _remember(_requests, key, request)
+    if key and call and isinstance(value, int | float | np.generic):
+        _remember(_calls, call, (request, y.shape, value))
+    return y
+
+
+def _frozen(widths: list[Any]) -> tuple[Any, ...]:
+    return tuple(map(tuple, widths) if widths and type(widths[0]) is list else widths)
+
+
+def _key(arguments: tuple[Any, ...], x: Array) -> Hashable:
+    """Marshalled, lists can be keys, and neither 1.0 passes for 1 nor -0.0 for 0.0.
+
+    None for anything but plain numbers and containers of them.
+    """
+    try:
+        # NumPy's values marshal as bare bytes, so no key is made of them and they never match.
+        if (key := (dumps(arguments, 2), x.ndim, x.dtype)) in _requests:
+            return key
+        return dumps(_built_in(arguments), 2), x.ndim, x.dtype
+    except ValueError:
+        return None
+
+
+def _built_in(value: Any) -> Any:
+    if isinstance(value, ndarray | np.generic) and value.dtype.kind in "biufc":
+        value = value.tolist()
+    if type(value) in (list, tuple):
+        return type(value)(map(_built_in, value))
+    if type(value) is dict:
+        return dict(map(_built_in, value.items()))
+    if value is not None and type(value) not in (bool, int, float, complex, str):
+        raise ValueError
+    return value
+
+
+class Pad:
+    """A pad with values for its arguments. Call it on an array of any shape and dtype."""
+
+    def __init__(self, resolve: Resolver, sized: SizedPad | None = None) -> None:
+        self.resolve, self.sized = resolve, sized
+        self._calls: dict[Hashable, tuple[Request, Shape]] = {}
+        self._requests: dict[Hashable, Request] = {}
+        self._reads_length = sized is not None and any("n" in line.names() for line in sized.lines)
+
+    @staticmethod
+    def defined(sized: SizedPad) -> Pad:
+        return Pad(functools.partial(_resolve_definition, sized), sized)
+
+    @staticmethod
+    def of(
+        widths: Any,
+        mode: str = "constant",
+        value: Any = 0,
+        *,
+        axis: int | Sequence[int] | None = None,
+    ) -> Pad:
+        """The pad that `cellc.pad` applies for these arguments."""
+        return Pad(functools.partial(resolve_widths, *copy.deepcopy((widths, mode, value, axis))))
+
+    def __repr__(self) -> str:
+        return f"<pad {self.sized}>" if self.sized else "<pad>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Pad, (self.resolve, self.sized)
+
+    def __call__(self, x: Any, *, out: Array | None = None, threads: int | None = None) -> Array:
+        if type(x) is not ndarray:
+            x = as_plain_array(x, "x")
+        call = (x.shape, x.dtype, threads)
+        if (seen := self._calls.get(call)) and (out is None or _can_hold(out, x)):
+            request, shape = seen
+            y = empty(shape, x.dtype) if out is None else out
+            if request.forward(request.pointer, id(x), id(y)):
+                return y
+        known = self._recall(x.shape, x.dtype, threads, False)
+        if known and (result := _attempt(known, x, out)) is not None:
+            request, y = known, result
+        else:
+            request, y = _pad_checked(self.resolve(x.shape), x, out, _thread_count(threads))
+            self._keep(request, x.shape, x.dtype, threads, False)
+        _remember(self._calls, call, (request, y.shape))
+        return y
+
+    def output_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return _padded_shape(self.resolve(shape), shape)
+
+    def vjp(self, x: Any, *, threads: int | None = None) -> tuple[Array, Callable[[Any], Array]]:
+        """The padded array, and the function from its gradient to that of `x`."""
+        x = as_plain_array(x, "x")
+        pull = functools.partial(self.adjoint, shape=x.shape, threads=threads)
+        return self(x, threads=threads), pull
+
+    def adjoint(self, dy: Any, shape: Sequence[int], *, threads: int | None = None) -> Array:
+        """The gradient of an input of `shape`. It has the same bits on any number of threads."""
+        dy, shape = as_plain_array(dy, "dy"), tuple(shape)
+        if dy.dtype.kind == "c":
+            parts = [self.adjoint(part, shape, threads=threads) for part in (dy.real, dy.imag)]
+            return np.stack(parts, -1).view(np.result_type(parts[0], 1j))[..., 0]
+        if dy.dtype.kind not in "biuf" or dy.itemsize > 8:
+            raise TypeError(f"a gradient must hold numbers of at most 64 bits, not {dy.dtype}")
+        if dy.dtype.type is np.float16:  # summed in float32, and rounded once
+            return self.adjoint(dy.astype(np.float32), shape, threads=threads).astype(np.float16)
+        if dy.dtype not in (np.float32, np.float64) or not dy.flags.aligned:
+            dy = dy.astype(np.float32 if dy.dtype.type is np.float32 else np.float64)
+        dx = empty(shape, dy.dtype)
+        request = self._recall(shape, dy.dtype, threads, True)
+        if request and request.adjoint(request.pointer, id(dx), id(dy)):
+            return dx
+        pads = [_without_values(pad) for pad in self.resolve(shape)]
+        if dy.shape != (expected := _padded_shape(pads, shape)):
+            raise ValueError(f"dy has the shape {dy.shape}, but the padded array {expected}")
+        request = Request(pads, dy.ndim, dy.dtype, _thread_count(threads), dy.size > 0)
+        _require(request.adjoint(request.pointer, id(dx), id(dy)), shape)
+        self._keep(request, shape, dy.dtype, threads, True)
+        return dx
+
+    def export(
+        self, folder: str | os.PathLike[str], name: str | None = None, dtype: Any = "float32"
+    ) -> list[Path]:
+        """Writes `name.c` and `name.h`, standalone C for dense arrays of any rank and size."""
+        return write_files(Path(folder), self.exported_files(name, dtype))
+
+    def exported_files(self, name: str | None = None, dtype: Any = "float32") -> dict[str, str]:
+        """The text that `export` writes, by the name of its file."""
+        from ..codegen.pad_export import emit_files  # Jinja is slow to import
+
+        if self.sized is None:
+            raise TypeError("only a pad that is defined in the language can be exported")
+        name = symbol_prefix(name, self.sized.name)
+        return emit_files(self.sized, name, np.dtype(dtype).newbyteorder("="))
+
+    @property
+    def source(self) -> str:
+        """The C that runs when a pad is called from Python."""
+        return generate_source()
+
+    def _recall(self, shape: tuple[int, ...], *rest: Hashable) -> Request | None:
+        return self._requests.get((len(shape), rest)) or self._requests.get((shape, rest))
+
+    def _keep(self, request: Request, shape: tuple[int, ...], *rest: Hashable) -> None:
+        is_for_one_shape = self._reads_length or request.is_for_one_shape
+        _remember(self._requests, (shape if is_for_one_shape else len(shape), rest), request)
+
+
+def as_plain_array(value: Any, what: str) -> Array:
+    """`value` as an array of its own dtype, which `to_array` keeps for all but a half tensor."""
+    array = to_array(value, what)
+    is_half = str(getattr(value, "dtype", "")) == "torch.float16"
+    return array.astype(np.float16) if is_half else array
+
+
+def _attempt(request: Request, x: Array, out: Array | None) -> Array | None:
+    """The result, or None where the checked way has to find it or to explain what is wrong."""
+    if out is None:
+        try:
+            out = empty([*map(add, x.shape, request.growth)], x.dtype)
+        except ValueError:
+            return None
+    elif not _can_hold(out, x):
+        return None
+    return out if request.forward(request.pointer, id(x), id(out)) else None
+
+
+def _can_hold(out: Any, x: Array) -> bool:
+    """C checks the shape."""
+    is_alike = type(out) is ndarray and out.dtype == x.dtype
+    return is_alike and out.flags.writeable and not np.may_share_memory(x, out)
+
+
+def _pad_checked(
+    pads: Sequence[AxisPad], x: Array, out: Array | None, threads: int | None
+) -> tuple[Request, Array]:
+    shape = _padded_shape(pads, x.shape)
+    if math.prod(filter(None, shape)) * x.itemsize > sys.maxsize:
+        raise PadError(f"an array of the shape {shape} is too large to exist")
+    # Memory comes first: evaluating a border that is too wide for it would take long.
+    y = empty(shape, x.dtype) if out is None else _checked_out(out, shape, x.dtype)
+    request = Request(pads, x.ndim, x.dtype, threads, y.size > 0)
+    if out is not None and np.may_share_memory(x, y):
+        x = x.copy()
+    _require(request.forward(request.pointer, id(x), id(y)), x.shape)
+    return request, y if out is None else out
+
+
+def _checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if not isinstance(out, ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.dtype != dtype:
+        raise TypeError(f"out must hold {dtype}, not {out.dtype}")
+    if out.shape != shape:
+        raise ValueError(f"out must have the shape {shape}, not {out.shape}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    return np.asarray(out)
+
+
+def _require(is_done: int, shape: tuple[int, ...]) -> None:
+    if not is_done:  # all else has been checked
+        raise PadError(f"an array of the shape {shape} is too large to pad")
+
+
+def _padded_shape(pads: Sequence[AxisPad], shape: Sequence[int]) -> tuple[int, ...]:
+    growth = {pad.axis: pad.before.width + pad.after.width for pad in pads}
+    return tuple(length + growth.get(axis, 0) for axis, length in enumerate(shape))
+
+
+def _without_values(pad: AxisPad) -> AxisPad:
+    """No gradient reads a constant, so it need not fit the gradient's dtype."""
+    before, after = (
+        Side(side.width, Constant(0)) if isinstance(side.border, Constant) else side
+        for side in (pad.before, pad.after)
+    )
+    return replace(pad, before=before, after=after)
+
+
+def _resolve_definition(sized: SizedPad, shape: Sequence[int]) -> list[AxisPad]:
+    return sized.resolve(Context(), shape)
+
+
+def _thread_count(threads: Any) -> int | None:
+    if threads is None:
+        return None
+    if not (isinstance(threads, int | np.integer) and 1 <= threads <= 1024):
+        raise ValueError(f"threads must be an integer from 1 to 1024, not {threads!r}")
+    return int(threads)
+
+
+def _remember(entries: dict[Hashable, T], key: Hashable, entry: T) -> None:
+    if len(entries) >= _REMEMBERED:
+        entries.clear()
+    entries[key] = entry
