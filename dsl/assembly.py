@@ -39,6 +39,11 @@ class Assembly:
     def update(self, name: str, value: Node) -> None:
         self.states[name] = replace(self.states[name], next=value)
 
+    def start(self, name: str, value: Node) -> None:
+        if value.rate == Rate.STEP:
+            raise CellError(f"the state `{name}` cannot start from a value that varies by step")
+        self.states[name] = replace(self.states[name], initial=value)
+
     def add_noise(self, shape: Shape, rate: Rate) -> Leaf:
         name = f"noise.{len(self.noise)}"
         self.noise[name] = build.leaf(Role.NOISE, name, shape, rate=rate)
@@ -64,9 +69,9 @@ class Assembly:
         self._delays += 1
         return self.add_state(name, zeros, Exposure(name), reverse=False)
 
-    def last(self, value: Node) -> Node:
+    def last(self, value: Node, reverse: bool | None = None) -> Node:
         """`value` at its last step; taken apart where it joins the two directions."""
-        directions = self._directions(value)
+        directions = self._directions(value) if reverse is None else {reverse}
         if len(directions) > 1:
             args = [self.last(arg) if arg.rate == Rate.STEP else arg for arg in value.args]
             return build.rebuild(value, args)
@@ -125,11 +130,8 @@ class Assembly:
         inlined = rewrite_nodes(graph.roots(), substitute)
         charge(3 * len(inlined))
         for name, state in graph.states.items():
-            if inlined[state.initial].rate == Rate.STEP:
-                raise CellError(f"the state `{name}` cannot start from a value that varies by step")
-            self.states[rename(name)] = replace(
-                self.states[rename(name)], initial=inlined[state.initial], next=inlined[state.next]
-            )
+            self.start(rename(name), inlined[state.initial])
+            self.update(rename(name), inlined[state.next])
         return [inlined[node] for node in graph.outputs.values()]
 
     def share_given(self, graph: Graph, name: str, outer_name: str) -> Leaf:

@@ -125,7 +125,10 @@ class Instance(Thing):
         states = exposed_states(graph.states)
         if len(args) > len(graph.inputs):
             raise CellError(f"`{self.name}` takes ({', '.join(graph.inputs)}) and no more")
-        given = match_arguments(self.name, [*graph.inputs, *graph.givens, *states], args, keywords)
+        starts = {f"initial_{name}": layers for name, layers in states.items()}
+        names = [*graph.inputs, *graph.givens, *states]
+        names += [name for name in starts if name in keywords]
+        given = match_arguments(self.name, names, args, keywords)
         bound: dict[Leaf, Node] = {}
         for name, leaf in {**graph.inputs, **graph.givens}.items():
             if name in given:
@@ -138,6 +141,9 @@ class Instance(Thing):
             bound.update(_by_layer(states[name], as_node(given[name])))
         self.was_called = True
         outputs = self.assembly.connect(graph, self._rename, bound)
+        for name in (starts.keys() & given.keys()) - {*graph.inputs, *graph.givens, *states}:
+            for leaf, value in _by_layer(starts[name], as_node(given[name])).items():
+                self.assembly.start(self._rename(leaf.name), value)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def _fit_input(self, leaf: Leaf, value: Node) -> Node:

@@ -31,6 +31,7 @@ from .values import (
     check_rank,
     check_shape,
 )
+from .variants import backward, stateless
 
 VOCABULARY: dict[str, Value] = {
     **dict.fromkeys(["true", "True"], True),
@@ -104,7 +105,8 @@ for _operation in OPERATIONS.values():
         _builtin(_element_wise(_operation), _operation.name)
 for _name, _combine in {"sum": "add", "mean": "mean", "max": "maximum", "min": "minimum"}.items():
     _builtin(_reduction(_combine), _name)
-_builtin(stack)
+for _maker in (stack, backward, stateless):
+    _builtin(_maker)
 
 
 @_builtin
@@ -216,10 +218,11 @@ def _delay(context: Context, v: Value, k: Value = 1) -> Node:
 
 
 @_builtin
-def _last(context: Context, v: Value) -> Node:
+def _last(context: Context, v: Value, reverse: Value = None) -> Node:
     node = as_node(v)
     context.budget.spend(len(walk([node])) // 2)
-    return _assembly(context, "last").last(node)
+    direction = None if reverse is None else as_flag(reverse, "`reverse`")
+    return _assembly(context, "last").last(node, direction)
 
 
 @_builtin
