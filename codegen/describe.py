@@ -64,13 +64,16 @@ def _work(work: Work) -> str:
                 store.access.buffer.name + (f" by {store.combine}" if store.combine else "")
                 for store in work.stores
             ]
-            return f"stage {list(work.shape)}: {' '.join(operations) or 'copy'} -> {', '.join(targets)}"
+            steps = " ".join(operations) or "copy"
+            return f"stage {list(work.shape)}: {steps} -> {', '.join(targets)}"
         case Multiply():
             loops = [*work.loops, work.repeats]
             size = f"[{work.rows or 'rows'}, {work.depth or 'rows'}] by {work.vectors} vectors"
             times = "".join(f"{count} x " for count in loops if count > 1)
-            return f"product {times}{size}: {work.a.buffer.name} @ {work.w.buffer.name} -> {work.out.buffer.name}"
+            a, w, out = (access.buffer.name for access in (work.a, work.w, work.out))
+            return f"product {times}{size}: {a} @ {w} -> {out}"
         case Pack():
-            return f"pack [{work.depth}, {work.columns}] of {work.source.buffer.name} -> {work.panels.buffer.name}"
+            source, panels = work.source.buffer.name, work.panels.buffer.name
+            return f"pack [{work.depth}, {work.columns}] of {source} -> {panels}"
         case Clear():
             return f"fill {work.buffer.name} with {work.value}"

@@ -53,7 +53,11 @@ def plan_stage(
     stores = []
     for write in writes:
         target = write.target
-        row = write.index and lookup(write.index, math.prod(target.shape[1:]), target.shape[0])
+        row = (
+            lookup(write.index, math.prod(target.shape[1:]), target.shape[0])
+            if write.index
+            else None
+        )
         access = Access(storage.of(target, here), write.place.offset, write.place.strides, row)
         stores.append(
             Store(value_of(write.value), access, write.combine, isinstance(target, Reduce))

@@ -125,8 +125,8 @@ class _Planner:
                     Transfer(access, node.size, self.program.writes[node.port], node.offset)
                 )
             elif node.rate == Rate.STEP and not _has_role(node, Role.INPUT):
-                if any(storage.position(user).sweep != here.sweep for user in storage.users[node]):
-                    scatters.append(transfer(node))
+                sweeps = {storage.position(user).sweep for user in storage.users[node]}
+                scatters += [transfer(node)] if sweeps - {here.sweep} else []
         sections = tuple(section for section in map(self._section, levels) if section.work)
         return Sweep(tuple(gathers), sections, tuple(scatters), has_time, here.reverse)
 

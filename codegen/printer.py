@@ -107,10 +107,10 @@ class _Printer:
             for vector in vectors:
                 value = texts[store.value][vector.slot]
                 if k in self.across or k in self.along:
-                    name = f"sum{k}_{vector.slot % self.stage.unroll if k in self.across else vector.slot}"
-                    body.append(
-                        f"{name} = {self._accumulate(store, name, value, vector, k in self.across)};"
-                    )
+                    is_across = k in self.across
+                    name = f"sum{k}_{vector.slot % self.stage.unroll if is_across else vector.slot}"
+                    total = self._accumulate(store, name, value, vector, is_across)
+                    body.append(f"{name} = {total};")
                     if k in self.along:
                         before.append(self._accumulator(k, vector.slot))
                         after.append(self._store(store, name, vector))

@@ -54,13 +54,18 @@ class Port:
     """Ties a leaf or an output of the graph to an argument.
 
     Where the argument is left out, a leaf reads `absent`; an `is_presence` leaf reads only whether
-    it was given.
+    it was given. A port with a `part` (an offset and a shape) covers only that much of each value.
     """
 
     argument: Argument
     layer: int = 0
     absent: float = 0.0
     is_presence: bool = False
+    part: tuple[int, Shape] | None = None
+
+    @property
+    def offset(self) -> int:
+        return self.part[0] if self.part else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +88,25 @@ class Ports:
     leaves: dict[str, Leaf] = field(default_factory=dict)
     outputs: dict[str, Node] = field(default_factory=dict)
 
-    def read(self, port: Port) -> Leaf:
+    @staticmethod
+    def like(program: Program, with_writes: bool) -> Ports:
+        """Starts from what another program reads, and perhaps from what it writes."""
+        graph = program.graph
+        arguments = dict.fromkeys(a for a in program.arguments if with_writes or not a.is_written)
+        ports = Ports(arguments, dict(program.reads), {}, {**graph.inputs, **graph.givens})
+        for key, port in program.writes.items() if with_writes else ():
+            ports.write(port, graph.outputs[key])
+        return ports
+
+    def read(self, port: Port, dtype: DType | None = None) -> Leaf:
         argument, key = port.argument, self._key(port)
         role = Role.INPUT if argument.rate == Rate.STEP else Role.GIVEN
-        form = ((), DType.BOOL) if port.is_presence else (argument.shape, argument.dtype)
+        shape = port.part[1] if port.part else argument.shape
+        form = (
+            ((), DType.BOOL)
+            if port.is_presence
+            else (shape, argument.dtype if dtype is None else dtype)
+        )
         self.reads[key] = port
         return self.leaves.setdefault(key, build.leaf(role, key, *form))
 
@@ -105,7 +125,8 @@ class Ports:
         self.arguments[argument] = None
         prefix = "has " if port.is_presence else "gradient of " if argument.is_gradient else ""
         layer = "" if argument.layers is None or port.is_presence else f" {port.layer}"
-        return f"{prefix}{argument.use.value} {argument.name}{layer}"
+        part = f" at {port.offset}" if port.part else ""
+        return f"{prefix}{argument.use.value} {argument.name}{layer}{part}"
 
     def program(self, graph: Graph) -> Program:
         """`graph` gives the params and the states."""

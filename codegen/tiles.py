@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -44,7 +45,7 @@ def single_row_strips(vectors: int, options: Options) -> tuple[int, ...]:
     count = -(-vectors // _most_accumulators(options))
     panels = -(-vectors // panel)
     edges = [min(vectors, -(-panels * k // count) * panel) for k in range(count + 1)]
-    return tuple(stop - start for start, stop in zip(edges, edges[1:], strict=False))
+    return tuple(stop - start for start, stop in itertools.pairwise(edges))
 
 
 def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int) -> Tiling:

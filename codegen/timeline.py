@@ -2,7 +2,7 @@
 
 A call goes through phases. They repeat in threes: work done once per sequence; a sweep with no
 loop; then a forward and a backward sweep, which do not depend on each other. A sweep takes a chunk
-of steps at a time through its levels: even ones do all the chunk's rows at once, odd ones are loops.
+of steps at a time through its levels: even ones do all its rows at once, and odd ones are loops.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ def place_nodes(graph: Graph) -> dict[Node, Position]:
         else:
             position = _earliest(node, before)
         positions |= dict.fromkeys(group, position)
-        # What follows a loop cheaply stays with it, so that its results, not its operands, are kept.
+        # What follows a loop cheaply stays with it, so its results are kept, not its operands.
         follows_loop = any(need in settled and need.rate == Rate.STEP for need in needs[node])
         if states or node.rate == Rate.SEQUENCE or (follows_loop and not _is_hoisted(node)):
             settled.update(group)

@@ -35,7 +35,8 @@ def output_packer(signature: Signature) -> Any:
     names = list(signature.of(Use.OUTPUT))
     if len(names) == 1:
         return lambda outputs: outputs[0]
-    return collections.namedtuple("Outputs", names, rename=True)._make
+    named: Any = collections.namedtuple("Outputs", names, rename=True)  # type: ignore[misc]
+    return named._make
 
 
 def draw_noise(signature: Signature, extent: Extent) -> list[Array]:

@@ -62,7 +62,7 @@ class Kernel:
     def __init__(self, library: Any, signature: Signature, threads: int) -> None:
         self.library, self.signature, self.threads = library, signature, threads
         self.packed = aligned_bytes(library.host_weights_size())
-        self._weights = ffi.from_buffer(self.packed)
+        self._weights = ffi.from_buffer(self.packed.data)
         self._spare = ffi.gc(ffi.new("void **"), library.host_release)
         known = (None, np.ndarray, signature.real, np.dtype(np.int64), np.dtype(bool))
         self._known = ffi.new("uintptr_t[]", [id(item) for item in known])

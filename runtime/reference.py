@@ -32,7 +32,7 @@ def reference(
         for name, array in arrays.items():
             values[Role(use.value), name] = arranger.inward(signature.of(use)[name], array)
     groups = exposed_states(graph.states)
-    starts = {}
+    starts: dict[str, Array] = {}
     for name, array in (clean.state or {}).items():
         layers = arranger.inward(signature.of(Use.START)[name], array)
         starts |= {s.leaf.name: value for s, value in zip(groups[name], layers, strict=True)}
