@@ -7,10 +7,11 @@ from argparse import ArgumentParser, Namespace
 from ..dsl.cells import CellDefinition
 from ..dsl.diagnostics import CellError, ShapeMismatch, did_you_mean
 from ..dsl.linting import Trial, try_cell, unknown_names
+from ..dsl.pads import PadDefinition
 from ..dsl.statements import Definition
-from ..dsl.values import Value
+from ..dsl.values import Context, Value
 from ..runtime.cell import Cell
-from . import options
+from . import options, pads
 from .terminal import report
 
 
@@ -21,7 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     definitions = options.read_definitions(arguments.file)
     if arguments.cell:
-        chosen: list[Definition] = [options.chosen_definition(definitions, arguments)]
+        pad = pads.pad_definition(definitions, arguments.cell)
+        chosen: list[Definition] = [pad or options.chosen_definition(definitions, arguments)]
     else:
         chosen = [value for value in definitions.values() if isinstance(value, Definition)]
     if not chosen:
@@ -47,17 +49,19 @@ def run(arguments: Namespace) -> int:
 def _argument_names(definition: Definition) -> list[str]:
     if isinstance(definition, CellDefinition):
         return [*definition.defaults, *definition.free_sizes]
-    return []
+    return list(definition.defaults) if isinstance(definition, PadDefinition) else []
 
 
 def _check(definition: Definition, values: dict[str, Value]) -> tuple[list[CellError], str]:
     """The mistakes, and a note on the sizes that showed them. Says so itself if there are none."""
     errors = unknown_names(definition)
+    own = {name: values[name] for name in _argument_names(definition) if name in values}
+    if isinstance(definition, PadDefinition) and not pads.missing_arguments(definition, own):
+        errors = errors or pads.mistakes(definition.call(Context(), [], own))
     if not isinstance(definition, CellDefinition):
         if not errors and not definition.syntax.span.source.is_standard:
             print(f"ok: {definition.noun} {definition.name} (its names; shapes where it is used)")
         return errors, ""
-    own = {name: values[name] for name in _argument_names(definition) if name in values}
     trial = try_cell(definition, own)
     assumed = ", ".join(f"{name} = {size}" for name, size in trial.assumed.items())
     errors = sorted([*trial.errors, *errors], key=lambda error: error.line or 0)

@@ -10,6 +10,8 @@ from ..codegen.targets import TARGETS, Options
 from ..dsl.cells import CellDefinition
 from ..dsl.diagnostics import CellError, did_you_mean
 from ..dsl.library import STANDARD, formula, read_file
+from ..dsl.pads import PadDefinition
+from ..dsl.statements import Definition
 from ..dsl.values import Context, Value
 from ..runtime.cell import Cell
 from ..runtime.machine import find_target
@@ -21,7 +23,7 @@ STANDARD_LIBRARY = Path("std")
 def add_cell_arguments(parser: ArgumentParser, default_cell: str = "the last") -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a .cell file, or std for the standard library")
-    add("--cell", metavar="NAME", help=f"which of its cells (default: {default_cell})")
+    add("--cell", metavar="NAME", help=f"which of its cells or pads (default: {default_cell})")
     add(
         "-D",
         dest="defines",
@@ -58,7 +60,8 @@ def chosen_definition(definitions: Mapping[str, Value], arguments: Namespace) ->
     cells = [name for name in definitions if isinstance(definitions[name], CellDefinition)]
     listed = f"its cells are {', '.join(cells)}" if cells else None
     if arguments.cell:
-        hint = did_you_mean(arguments.cell, cells) or listed
+        pads = [name for name in definitions if isinstance(definitions[name], PadDefinition)]
+        hint = did_you_mean(arguments.cell, cells + pads) or listed
         raise CellError(f"{arguments.file} has no cell `{arguments.cell}`", help=hint)
     if definitions is STANDARD:
         raise CellError("choose a cell of the standard library with --cell", help=listed)
@@ -89,13 +92,18 @@ def chosen_cell(arguments: Namespace) -> Cell:
     definition = chosen_definition(read_definitions(arguments.file), arguments)
     values = defined_values(arguments, definition.file)
     missing = [name for name in definition.open_arguments if name not in values]
-    if missing and set(values) <= {*definition.defaults, *definition.free_sizes}:
+    if set(values) <= {*definition.defaults, *definition.free_sizes}:
+        require_values(definition, missing)
+    return Cell(definition.call(Context(), [], values))
+
+
+def require_values(definition: Definition, missing: Sequence[str]) -> None:
+    if missing:
         raise CellError(
             f"`{definition.name}` needs a value for {', '.join(f'`{name}`' for name in missing)}",
             definition.syntax.children[0].span,
             f"add {' '.join(f'-D {name}=...' for name in missing)}",
         )
-    return Cell(definition.call(Context(), [], values))
 
 
 def compiled_module(arguments: Namespace, **settings: Value) -> Module:

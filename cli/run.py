@@ -1,4 +1,4 @@
-"""Run a cell over the arrays or the sound of a file."""
+"""Run a cell or a pad over the arrays or the sound of a file."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..dsl.traverse import is_summary
 from ..dsl.values import as_node
 from ..runtime.module import Module
 from ..runtime.signature import LAYOUTS
-from . import options
+from . import options, pads
 from .files import read_arrays, replacing, write_archive
 from .terminal import progress
 
@@ -57,6 +57,9 @@ def run(arguments: Namespace) -> int:
         )
     if source == ".wav" and arguments.layout != "TNC":
         raise ValueError("--layout is for arrays; sound is always run as TNC")
+    if pad := pads.chosen_pad(arguments):
+        pads.run(pad, arguments, source, target)
+        return 0
     given = {k: _given(v) for k, v in options.assignments(arguments.given, "--given").items()}
     module = options.compiled_module(arguments, layout=arguments.layout, threads=arguments.threads)
     graph = module.cell.graph

@@ -11,7 +11,7 @@ from ..dsl.drawing import draw_graph
 from ..dsl.ir import Graph
 from ..dsl.printing import show_graph
 from ..runtime.kernel import generate_source
-from . import options
+from . import options, pads
 
 
 def _plan(graph: Graph, code: Options) -> str:
@@ -35,6 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    if pad := pads.chosen_pad(arguments):
+        print(pads.show(pad, arguments).rstrip("\n"))
+        return 0
     graph = options.chosen_cell(arguments).graph
     print(STAGES[arguments.stage](graph, options.code_options(arguments)).rstrip("\n"))
     return 0

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..dsl.diagnostics import CellError
+from ..dsl.pad_graph import variable
 from ..dsl.pads import WIDEST, Constant, SizedPad, element_bytes
 from ..dsl.statements import Function
 from ..dsl.values import Context, as_node
-from .pad_formulas import Border, Formula, print_border, print_formula, variable
+from .pad_formulas import Border, Formula, print_border, print_formula
 from .pads import mover_sizes
 from .render import literal, render
 

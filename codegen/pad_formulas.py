@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..dsl import build
 from ..dsl.diagnostics import CellError
-from ..dsl.ir import DType, Fill, Leaf, Map, Node, Role
+from ..dsl.ir import Fill, Leaf, Map, Node
+from ..dsl.pad_graph import border_index
 from ..dsl.pads import kept_arguments
 from ..dsl.statements import Function
 from ..dsl.traverse import walk
-from ..dsl.values import Context, as_node
 from .render import identifier
 
 _BELOW, _ABOVE = "line_less({0}, {1})", "line_less({1}, {0})"
@@ -58,21 +57,14 @@ class Border:
     reads_kept: bool
 
 
-def variable(name: str) -> Leaf:
-    """An integer that C knows by this name."""
-    return build.leaf(Role.INPUT, name, (), DType.INT)
-
-
 def print_border(border: Function, number: int) -> Border:
-    kept = kept_arguments(border, variable("start"), variable("stop"))
     try:
-        index = border.call(Context(), [variable("position"), variable("length")], kept)
-        formula = print_formula(as_node(index))
+        formula = print_formula(border_index(border))
     except CellError as error:
         error.place(border.syntax.children[0].span)
         raise
     name = f"border_{identifier(border.name)}_{number}"
-    return Border(name, border.syntax.text, formula, bool(kept))
+    return Border(name, border.syntax.text, formula, bool(kept_arguments(border, 0, 0)))
 
 
 def print_formula(root: Node) -> Formula:

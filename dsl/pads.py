@@ -19,6 +19,7 @@ from .values import Context, Scope, Thing, Value, as_integer, as_node, match_arg
 _SIDES = {"before": (0,), "after": (1,), "both": (0, 1)}
 # Borders are evaluated in float64, where positions up to here are exact.
 WIDEST = 2**52
+_POSITIONS_AT_ONCE = 2**16
 
 
 class PadError(CellError, ValueError):
@@ -88,24 +89,24 @@ class AxisPad:
                     f"`{border.name}` has nothing to read: {widths} crop all of axis {self.axis}"
                 )
 
-    def read(self, border: Function, positions: range) -> Array:
-        """The index that a border reads at each position."""
-        kept = kept_arguments(border, *self.kept)
+    def read(self, border: Function, positions: range, context: Context | None = None) -> Array:
+        """The index that a border reads at each position. A cell's `context` bounds the work."""
+        kept, shared = kept_arguments(border, *self.kept), context or Context()
 
         def call(context: Context, at: Value) -> Array:
             result = as_node(border.call(context, [at, self.length], kept))
             return build.constant_value(build.broadcast(result, as_node(at).shape))
 
         def read_part(part: range) -> Array:
+            at = build.constant(np.arange(part.start, part.stop), DType.INT)
             try:
-                return call(Context(), build.constant(np.arange(part.start, part.stop), DType.INT))
+                return call(context or Context(), at)
             except CellError:
                 # An `if` or a list needs one position at a time.
-                return np.array([call(Context(), position) for position in part])
+                return np.array([call(shared, position) for position in part])
 
-        step = limits.CONSTANT_ELEMENTS
-        parts = [read_part(positions[k : k + step]) for k in range(0, len(positions), step)]
-        indices = np.concatenate(parts)
+        starts = range(0, len(positions), _POSITIONS_AT_ONCE)
+        indices = np.concatenate([read_part(positions[k : k + _POSITIONS_AT_ONCE]) for k in starts])
         is_valid = (indices >= 0) & (indices < self.length) & (indices == np.floor(indices))
         if not is_valid.all():
             k = int(is_valid.argmin())
@@ -218,7 +219,7 @@ class SizedPad(Thing):
             raise CellError(f"`{self.name}` needs a value to pad")
         node = as_node(given["v"])
         for pad in self.resolve(context, node.shape):
-            parts = [_segment(node, pad, *segment) for segment in pad.segments()]
+            parts = [_segment(context, node, pad, *segment) for segment in pad.segments()]
             node = tensors.concat(parts or [tensors.narrow(node, pad.axis, 0, 0)], pad.axis)
         return node
 
@@ -243,13 +244,13 @@ def _border(syntax: Syntax, scope: Scope) -> Constant | Function:
 
 
 def _segment(
-    node: Node, pad: AxisPad, positions: range, border: Constant | Function | None
+    context: Context, node: Node, pad: AxisPad, positions: range, border: Constant | Function | None
 ) -> Node:
     if border is None:
         return tensors.narrow(node, pad.axis, positions.start, len(positions))
     if len(positions) > limits.EVALUATION_STEPS:
         raise CellError(f"a border inside a cell is at most {limits.EVALUATION_STEPS:,} wide")
     if isinstance(border, Function):
-        return tensors.take(node, pad.axis, pad.read(border, positions).tolist())
+        return tensors.take(node, pad.axis, pad.read(border, positions, context).tolist())
     shape = (*node.shape[: pad.axis], len(positions), *node.shape[pad.axis + 1 :])
     return build.broadcast(as_node(border.value), shape)
