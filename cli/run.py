@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ..codegen.program import forward_program
 from ..dsl import build
 from ..dsl.assembly import looks_ahead
 from ..dsl.diagnostics import did_you_mean
@@ -18,7 +19,7 @@ from ..dsl.library import formula
 from ..dsl.traverse import is_summary
 from ..dsl.values import as_node
 from ..runtime.module import Module
-from ..runtime.signature import LAYOUTS
+from ..runtime.signature import LAYOUTS, Request, Signature
 from . import options, pads
 from .files import read_arrays, replacing, write_archive
 from .terminal import progress
@@ -68,7 +69,9 @@ def run(arguments: Namespace) -> int:
         if source == ".wav":
             _run_on_sound(module, given, names, arguments, file)
         else:
-            outputs = _run_in_blocks(module, _inputs(graph, arguments.input), given)
+            outputs = _run_in_blocks(
+                module, _inputs(graph, arguments.input), given, arguments.dtype
+            )
             _write_arrays(file, target, {name: outputs[name] for name in names})
     return 0
 
@@ -142,7 +145,9 @@ def _run_on_sound(
     if target == ".wav" and is_summary(output := graph.outputs[names[0]]):
         raise ValueError(f"one value of {describe(output.shape)} for a whole file is not sound")
     sound = Sound.read(arguments.input, arguments.dtype)
-    outputs = _run_in_blocks(module, [sound.as_input(shape, arguments.frames)], given)
+    outputs = _run_in_blocks(
+        module, [sound.as_input(shape, arguments.frames)], given, arguments.dtype
+    )
     if target == ".wav":
         frame = math.prod(shape) if arguments.frames else 1
         sound.from_output(outputs[names[0]], frame).write(file)
@@ -151,25 +156,25 @@ def _run_on_sound(
 
 
 def _run_in_blocks(
-    module: Module, inputs: Sequence[Array], given: Mapping[str, object]
+    module: Module, inputs: Sequence[Array], given: Mapping[str, object], dtype: str
 ) -> dict[str, Array]:
     """What one call returns, by name. Between blocks there is a chance to show progress or stop."""
     graph = module.cell.graph
-    rank = len(next(iter(graph.inputs.values())).shape)
-    has_batch = inputs[0].ndim == rank + 2
-    axis = {"TNC": 0, "NTC": int(has_batch), "NCT": -1}[module.layout]
-    lengths = {x.shape[axis] if x.ndim > has_batch else 0 for x in inputs}
-    steps = max(lengths)
-    batch = inputs[0].shape[module.layout == "TNC"] if has_batch else 1
+    # Checked whole, so that a message has the shapes that are in the file.
+    signature = Signature(forward_program(graph).arguments, module.layout, np.dtype(dtype))
+    extent, request = signature.check(Request(inputs, given=given), has_time=True)
+    steps, batch = extent.counts
     cost = max(1, batch) * max(module.cell.multiply_adds, _LEAST_STEP_COST)
     block = max(1, _BLOCK_MULTIPLY_ADDS // cost)
-    # Inputs that cannot be cut alike go whole too, for the call to say what is wrong with them.
-    if steps <= block or len(lengths) > 1 or looks_ahead(graph):
-        return _by_name(graph, module(*inputs, given=given)[0])
+    if steps <= block or looks_ahead(graph):
+        return _by_name(graph, module(*request.inputs, given=given)[0])
+    axis = (
+        -1 if module.layout == "NCT" else int(module.layout == "NTC" and extent.batch is not None)
+    )
     cuts = range(block, steps, block)
     blocks, state = [], None
     with progress(steps) as advance:
-        for parts in zip(*(np.split(x, cuts, axis) for x in inputs), strict=True):
+        for parts in zip(*(np.split(x, cuts, axis) for x in request.inputs), strict=True):
             outputs, state = module(*parts, state=state, given=given)
             blocks.append(_by_name(graph, outputs))
             advance(parts[0].shape[axis])

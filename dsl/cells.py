@@ -152,7 +152,8 @@ class _Body(Block):
                 errors.setdefault(error.message, error)
                 found = sum(1 + len(each.others) for each in errors.values())
                 is_fatal = isinstance(error, LimitExceeded | FailedAssertion | UnknownSize)
-                if is_fatal or found >= limits.REPORTED_ERRORS:
+                # A library cell can fail only by its arguments, and one report of that is enough.
+                if is_fatal or found >= limits.REPORTED_ERRORS or body.span.source.is_standard:
                     break
                 self._withdraw(statement)
         return list(errors.values())

@@ -89,9 +89,7 @@ def _evaluate(syntax: Syntax, scope: Scope) -> Value:
         case "sum" | "product" | "power", parts:
             return _chain(parts, scope)
         case "comparison", parts:
-            values = [evaluate(part, scope) for part in parts[::2]]
-            tests = list(map(_compare, parts[1::2], values, values[1:]))
-            return tests[0] if len(tests) == 1 else tensors.all_of(tests)
+            return _comparisons(parts, scope)
         case "not", (operand,):
             value = evaluate(operand, scope)
             return build.apply("equal", value, 0) if isinstance(value, Node) else not value
@@ -174,6 +172,17 @@ def _matmul(matrix: Node, vector: Node, left: Span, right: Span, scope: Scope) -
                     error.help += f"; {name} has the size that fits"
                     break
         raise
+
+
+def _comparisons(parts: Sequence[Syntax], scope: Scope) -> Node:
+    left, tests = evaluate(parts[0], scope), []
+    for sign, operand in zip(parts[1::2], parts[2::2], strict=True):
+        right = evaluate(operand, scope)
+        tests.append(_compare(sign, left, right))
+        if plain(tests[-1]) is False:
+            break
+        left = right
+    return tensors.all_of(tests)
 
 
 def _compare(syntax: Syntax, left: Value, right: Value) -> Node:

@@ -36,6 +36,7 @@ class SizedCell(Thing):
         """`input_shapes` supplies the input sizes that are no arguments."""
         key = (context.training, tuple(input_shapes))
         if key not in self._graphs:
+            context.budget.spend(40)
             with context.budget.entering(self.name):
                 self._graphs[key] = self.elaborate(context, input_shapes)
         return self._graphs[key]

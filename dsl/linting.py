@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -93,8 +91,8 @@ def _no_numbers(cell: Syntax) -> set[str]:
 def _distinct_samples(count: int) -> Iterator[tuple[int, ...]]:
     """Sizes with many divisors; then some that divide the others, as a count of heads does."""
     small, *large = (tuple(unit * (k + 2) for k in range(count)) for unit in (12, 840, 256))
-    for sizes in (small, *large):
-        yield from (sizes, sizes[::-1])
+    yield from (small, *large)
+    yield from (sizes[::-1] for sizes in (small, *large))
     for sizes, k in itertools.product((small, small[::-1], large[0]), range(count)):
         yield (*sizes[:k], 4, *sizes[k + 1 :])
         yield (*sizes[:k], *(4, 6, 12, 3, 2), *sizes[k + 5 :])[:count]
@@ -109,25 +107,30 @@ def _judge(failures: Sequence[_Failure]) -> Trial:
     assumed, first = failures[0]
     if not assumed:
         return Trial(assumed, errors=[first, *first.others])
-    # A sample that is the cause shows in the message, or the error is an `UnsuitableSize`.
-    seen = Counter(_identity(e) for _, failure in failures for e in (failure, *failure.others))
     for sizes, failure in failures:
-        certain = [
-            error
-            for error in (failure, *failure.others)
-            if seen[_identity(error)] >= _sightings_needed(error, len(failures))
-        ]
-        if certain:
-            return Trial(sizes, errors=certain)
+        if errors := [e for e in (failure, *failure.others) if _is_certain(e, sizes, failures)]:
+            return Trial(sizes, errors=errors)
     return Trial(assumed, obstacle=first.message)
 
 
+def _is_certain(error: CellError, sizes: Mapping[str, int], failures: Sequence[_Failure]) -> bool:
+    """Whether it comes again when every size is another.
+
+    Not with all samples: some may stop at an earlier line that they do not suit.
+    """
+    again = [
+        other
+        for other, failure in failures
+        if any(_identity(each) == _identity(error) for each in (failure, *failure.others))
+    ]
+    if isinstance(error, LimitExceeded) and len(again) < len(failures):
+        return False
+    is_independent = any(not sizes.items() & other.items() for other in again)
+    return is_independent and not isinstance(error, UnsuitableSize)
+
+
 def _identity(error: CellError) -> object:
+    """A sample that is itself the cause shows in the message."""
+    if isinstance(error, LimitExceeded):
+        return error.message
     return error.span if isinstance(error, ShapeMismatch) else (error.span, error.message)
-
-
-def _sightings_needed(error: CellError, samples: int) -> float:
-    """Not always all: a sample may stop at an earlier line that it does not suit."""
-    if isinstance(error, UnsuitableSize):
-        return math.inf
-    return samples if isinstance(error, LimitExceeded) else 2

@@ -65,6 +65,7 @@ class Function(Definition):
     noun: ClassVar[str] = "function"
 
     def call(self, context: Context, args: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
+        context.budget.spend(6)
         scope = Scope(context, self.file, self.bind(context, args, keywords))
         body = self.syntax.children[2]
         with context.budget.entering(self.name):

@@ -47,13 +47,7 @@ class Member:
             if isinstance(self.thing, Definition):
                 error.place(self.thing.syntax.children[0].span)
             raise
-        if isinstance(result, SizedCell):
-            return Cell(result)
-        if isinstance(result, SizedPad):
-            return Pad.defined(result)
-        if isinstance(result, Node) and result.rate == Rate.CONSTANT:
-            return np.array(build.constant_value(result))
-        return result
+        return _to_python(result)
 
     def _value(self, argument: Any) -> Value:
         match argument:
@@ -80,6 +74,21 @@ class Member:
         )
 
 
+def _to_python(value: Value) -> Any:
+    match value:
+        case SizedCell():
+            return Cell(value)
+        case SizedPad():
+            return Pad.defined(value)
+        case Thing():
+            return Member(value)
+        case Node(rate=Rate.CONSTANT):
+            return np.array(build.constant_value(value))
+        case list():
+            return [_to_python(item) for item in value]
+    return value
+
+
 class Library:
     """Has each definition as an attribute, and as an item."""
 
@@ -101,8 +110,7 @@ class Library:
         if name not in self._definitions:
             hint = did_you_mean(name, self) or f"it has {', '.join(self) or 'nothing'}"
             raise KeyError(f"{self._origin} defines no {name}; {hint}")
-        value = self._definitions[name]
-        return Member(value) if isinstance(value, Thing) else value
+        return _to_python(self._definitions[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._definitions)
