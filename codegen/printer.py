@@ -60,7 +60,7 @@ def print_stage(stage: Stage, options: Options) -> PrintedStage:
 class _Printer:
     def __init__(self, stage: Stage, options: Options) -> None:
         self.stage, self.options, self.lanes = stage, options, options.lanes
-        self.values = all_values(stage.stores)
+        self.values = _critical_first(stage.stores)
         self.uses = Counter(arg for v in self.values if isinstance(v, Apply) for arg in v.args)
         self.uses.update(store.value for store in stage.stores)
         # All loads come before the plain stores, which may overwrite a state that they read.
@@ -181,6 +181,18 @@ class _Printer:
         if vector.count < self.lanes and not store.may_overrun:
             return f"v_store_first({address}, {value}, {vector.count});"
         return f"v_store({address}, {value});"
+
+
+def _critical_first(stores: Sequence[Store]) -> list[Value]:
+    """Orders values by how much waits for them: a processor looks only so far ahead."""
+    values = all_values(stores)
+    waiting = dict.fromkeys(values, 0)
+    for value in reversed(values):
+        if isinstance(value, Apply):
+            waiting[value] += not OPERATIONS[value.operation].is_cheap
+            for arg in value.args:
+                waiting[arg] = max(waiting[arg], waiting[value])
+    return sorted(values, key=lambda value: -waiting[value])
 
 
 def _call(operation: str | None, *args: str) -> str:

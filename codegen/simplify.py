@@ -186,34 +186,41 @@ def _restore(result: Node, order: Sequence[int], original: Node) -> Node:
 
 def push_slices(graph: Graph) -> Graph:
     """`split(a + b)` becomes `split(a) + split(b)`, so that sums fuse with what uses each part."""
-    order, users, roots = walk(graph.roots()), consumers(graph.roots()), set(graph.roots())
+    order = walk(graph.roots())
+    # What is read of each node: None is all of it.
+    requests: dict[Node, list[Layout | None]] = defaultdict(list)
+    requests.update({root: [None] for root in graph.roots()})
     wanted: dict[Node, list[Layout]] = {}
     for node in reversed(order):
-        if not isinstance(node, Map) or node in roots or node.rate < Rate.SEQUENCE:
+        parts = list(dict.fromkeys(requests[node]))
+        if isinstance(node, View):
+            requests[node.args[0]] += [k.through(node.layout) if k else node.layout for k in parts]
             continue
-        requests = [[u.layout] if isinstance(u, View) else wanted.get(u, []) for u in users[node]]
-        layouts = list(dict.fromkeys(itertools.chain(*requests)))
-        are_slices = all(k.is_injective and k.size < node.size for k in layouts)
-        if all(requests) and are_slices and sum(k.size for k in layouts) <= node.size:
-            wanted[node] = layouts
-    whole: dict[Node, Node] = {}
-    sliced: dict[Node, dict[Layout, Node]] = defaultdict(dict)
+        slices = [k for k in parts if k and k.is_injective and k.size < node.size]
+        is_divided = slices == parts and sum(k.size for k in slices) <= node.size
+        if isinstance(node, Map) and node.rate >= Rate.SEQUENCE and is_divided:
+            wanted[node] = slices
+        for arg in node.args:
+            requests[arg] += wanted.get(node) or [None]
+    built: dict[tuple[Node, Layout | None], Node] = {}
 
-    def part(node: Node, layout: Layout) -> Node:
-        return sliced[node][layout] if node in wanted else build.view(whole[node], layout)
+    def part(node: Node, layout: Layout | None = None) -> Node:
+        if isinstance(node, View) and (inner := layout.through(node.layout) if layout else node.layout):
+            return part(node.args[0], inner)
+        if node in wanted:
+            return built[node, layout]
+        whole = part(node) if isinstance(node, View) else built[node, None]
+        return build.view(whole, layout) if layout else whole
 
     for node in order:
         with originating(node.origin):
-            if isinstance(node, View):
-                whole[node] = part(node.args[0], node.layout)
-            elif isinstance(node, Map) and node in wanted:
+            if isinstance(node, Map) and node in wanted:
                 for layout in wanted[node]:
-                    sliced[node][layout] = build.apply(
-                        node.operation, *(part(a, layout) for a in node.args)
-                    )
-            else:
-                whole[node] = build.rebuild(node, [whole[arg] for arg in node.args])
-    return merge_equal(replace_roots(graph, whole.__getitem__))
+                    args = [part(arg, layout) for arg in node.args]
+                    built[node, layout] = build.apply(node.operation, *args)
+            elif not isinstance(node, View):
+                built[node, None] = build.rebuild(node, [part(arg) for arg in node.args])
+    return merge_equal(replace_roots(graph, part))
 
 
 def gather_biases(graph: Graph) -> Graph:
