@@ -10,7 +10,7 @@ from .render import render
 
 _NUMPY_RANK = 64
 # A thread costs about as much to wake as this costs to copy.
-_BYTES_PER_THREAD = 256 * 1024
+_BYTES_PER_THREAD = 2**20
 
 
 def mover_sizes(element_sizes: Sequence[int]) -> dict[str, object]:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..dsl.library import STANDARD
-from ..dsl.pads import AxisPad, Constant, Side, element_bytes
+from ..dsl.pads import AxisPad, Constant, element_bytes
 from ..dsl.statements import Function
 from .cache import built_library
 from .kernel import ffi, is_forked, open_library
 from .machine import find_target, usable_cpus
 
+Widths = list[tuple[int, int]]
 STANDARD_BORDERS = ("reflect", "replicate", "circular", "symmetric")
 
 
@@ -60,32 +61,45 @@ class Request:
             raise TypeError(f"a pad needs elements of a fixed size, not {dtype}")
         library = _library()
         self.forward, self.adjoint = library.pad_forward, library.pad_adjoint
-        self.growth = [0] * rank
         self.is_for_one_shape = False
-        self._buffers: dict[bytes, Any] = {}
-        self._sides = ffi.new("pad_side[]", 2 * rank)
-        for order, pad in enumerate(pads):
-            self.growth[pad.axis] = pad.before.width + pad.after.width
-            for k, side in enumerate((pad.before, pad.after)):
-                border, data = self._border(pad, side, k == 0, dtype, has_elements)
-                self._sides[2 * pad.axis + k] = (side.width, border, order, data)
+        self._rank, self._buffers = rank, dict[bytes, Any]()
         layout = (id(np.ndarray), object.__basicsize__, dtype.itemsize, rank)
-        self.pointer = ffi.new(
-            "pad_request *", (self._sides, is_forked, *layout, threads or _default_threads())
-        )
+        self._fields = (is_forked, *layout, threads or _default_threads())
+        self._borders = [
+            (pad.axis, *(self._border(pad, k, dtype, has_elements) for k in (0, 1))) for pad in pads
+        ]
+        self._set_widths([(pad.before.width, pad.after.width) for pad in pads])
+
+    def with_widths(self, widths: Widths) -> Request:
+        """For standard borders and constants, which serve any width."""
+        if widths == self.widths:
+            return self
+        other = object.__new__(Request)
+        vars(other).update(vars(self))
+        other._set_widths(widths)
+        return other
+
+    def _set_widths(self, widths: Widths) -> None:
+        self.widths, self.growth = widths, [0] * self._rank
+        self._sides = sides = ffi.new("pad_side[]", 2 * self._rank)
+        for order, (axis, first, second) in enumerate(self._borders):
+            before, after = widths[order]
+            self.growth[axis] = before + after
+            sides[2 * axis], sides[2 * axis + 1] = (before, order, *first), (after, order, *second)
+        self.pointer = ffi.new("pad_request *", (sides, *self._fields))
 
     def _border(
-        self, pad: AxisPad, side: Side, is_before: bool, dtype: np.dtype[Any], has_elements: bool
+        self, pad: AxisPad, side: int, dtype: np.dtype[Any], has_elements: bool
     ) -> tuple[int, Any]:
-        library, border = _library(), side.border
-        if border is None or side.width <= 0:
+        library, border = _library(), (pad.before, pad.after)[side].border
+        if border is None:
             return library.PAD_CONSTANT, ffi.NULL
         if isinstance(border, Constant):
             return library.PAD_CONSTANT, self._keep(element_bytes(border.value, dtype))
         if border in standard_borders():
             return library.PAD_STANDARD + standard_borders().index(border), ffi.NULL
         self.is_for_one_shape = True
-        positions = next((p for p, b in pad.segments() if b and (p.start < 0) == is_before), None)
+        positions = next((p for p, b in pad.segments() if b and (p.start >= 0) == side), None)
         if not (positions and has_elements):
             return library.PAD_CONSTANT, ffi.NULL
         table = np.concatenate([[positions.start, len(positions)], pad.read(border, positions)])

@@ -11,7 +11,7 @@ import numpy as np
 from ..dsl.diagnostics import did_you_mean
 from ..dsl.library import STANDARD
 from ..dsl.pads import AxisPad, Constant, Side, axis_in
-from .pad_kernel import STANDARD_BORDERS
+from .pad_kernel import STANDARD_BORDERS, Widths
 
 _MODES = {name: name for name in ("constant", *STANDARD_BORDERS)}
 _MODES |= {"edge": "replicate", "wrap": "circular"}
@@ -24,9 +24,7 @@ def resolve_widths(
         hint = did_you_mean(str(mode), _MODES) or f"choose from {', '.join(_MODES)}"
         raise ValueError(f"unknown mode {mode!r}; {hint}")
     if isinstance(widths, Mapping):
-        if axis is not None:
-            raise TypeError("widths by axis leave nothing for `axis` to pick")
-        axis, widths = list(widths), [_pairs(w, 1, "widths")[0] for w in widths.values()]
+        widths, axis = listed_by_axis(widths, axis)
     chosen = range(len(shape)) if axis is None else axis if np.iterable(axis) else [axis]
     axes = [axis_in(len(shape), _integer(a, "an axis")) for a in chosen]
     if len(set(axes)) < len(axes):
@@ -38,12 +36,36 @@ def resolve_widths(
     else:
         raise ValueError(f"the mode {mode!r} takes no value")
     pads = [
-        AxisPad(a, shape[a], *(Side(_integer(pair[k], "a width"), by[k]) for k in (0, 1)))
-        for a, pair, by in zip(axes, _pairs(widths, len(axes), "widths"), borders, strict=True)
+        AxisPad(a, shape[a], *map(Side, pair, by))
+        for a, pair, by in zip(axes, width_pairs(widths, len(axes)), borders, strict=True)
     ]
     for pad in pads:
         pad.check()
     return pads
+
+
+def listed_by_axis(widths: Mapping[Any, Any], axis: Any) -> tuple[Any, Any]:
+    """Widths by axis as the arguments `widths` and `axis`."""
+    if axis is not None:
+        raise TypeError("widths by axis leave nothing for `axis` to pick")
+    return tuple(width_pairs(w, 1)[0] for w in widths.values()), tuple(widths)
+
+
+def width_pairs(widths: Any, count: int) -> Widths:
+    # The usual spellings first: broadcasting them would take longer than a short pad.
+    match widths:
+        case int() if type(widths) is int:
+            return [(widths, widths)] * count
+        case [before, after] if type(before) is type(after) is int:
+            return [(before, after)] * count
+        case [*rows] if len(rows) == count and all(map(_is_pair_of_integers, rows)):
+            return list(map(tuple, rows))
+    pairs = _pairs(widths, count, "widths")
+    return [(_integer(before, "a width"), _integer(after, "a width")) for before, after in pairs]
+
+
+def _is_pair_of_integers(row: Any) -> bool:
+    return type(row) in (tuple, list) and len(row) == 2 and type(row[0]) is type(row[1]) is int
 
 
 def _pairs(given: Any, count: int, what: str) -> list[list[Any]]:

@@ -12,27 +12,28 @@ from dataclasses import replace
 from marshal import dumps
 from operator import add
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy import empty, ndarray
 
 from ..dsl.ir import Array
 from ..dsl.layout import Shape
-from ..dsl.pads import AxisPad, Constant, PadError, Side, SizedPad
+from ..dsl.pads import WIDEST, AxisPad, Constant, PadError, Side, SizedPad
 from ..dsl.values import Context
 from .arrays import to_array
 from .export_files import symbol_prefix, write_files
 from .pad_kernel import Request, generate_source
-from .pad_widths import resolve_widths
+from .pad_widths import listed_by_axis, resolve_widths, width_pairs
 
 Resolver = Callable[[Sequence[int]], list[AxisPad]]
 T = TypeVar("T")
-_REMEMBERED = 256
-# A short pad is all overhead, so a call that has been seen costs one look-up and one call of C.
-# Its entry has the request, the result's shape and the value: equal ones may differ, as -0.0 does.
+_REMEMBERED = 1024
+_ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")  # as in `np.pad`, the result keeps Fortran's
+# A short pad is all overhead, so a call that equals an earlier one costs one look-up and one call
+# of C. The entry has the request, the result's shape, and the value, since -0.0 equals 0.0.
 _calls: dict[Hashable, tuple[Request, Shape, Any]] = {}
-_requests: dict[Hashable, Request] = {}  # these serve any shape
+_requests: dict[Hashable, Request] = {}  # these serve any shape and widths
 
 
 def pad(
@@ -62,17 +63,21 @@ def pad(
     if seen:
         request, shape, same_value = seen
         if value is same_value and (out is None or _can_hold(out, x)):
-            y = empty(shape, x.dtype) if out is None else out
+            y = empty(shape, x.dtype, _ORDERS[x.flags.fnc]) if out is None else out
             if request.forward(request.pointer, id(x), id(y)):
                 return y
-    key = _key((widths, mode, value, axis, threads), x)
-    if (known := _requests.get(key)) and (result := _attempt(known, x, out)) is not None:
-        request, y = known, result
+    if type(widths) is dict:
+        widths, axis = listed_by_axis(widths, axis)
+    key = _key((mode, value, axis, threads), x)
+    known = _requests.get(key)
+    resized = known and _resized(known, widths)
+    if resized and (result := _attempt(resized, x, out)) is not None:
+        request, y = resized, result
     else:
         pads = resolve_widths(widths, mode, value, axis, x.shape)
         request, y = _pad_checked(pads, x, out, _thread_count(threads))
-        if key:
-            _remember(_requests, key, request)
+    if key and request is not known:
+        _remember(_requests, key, request)
     if key and call and isinstance(value, int | float | np.generic):
         _remember(_calls, call, (request, y.shape, value))
     return y
@@ -80,6 +85,13 @@ def pad(
 
 def _frozen(widths: list[Any]) -> tuple[Any, ...]:
     return tuple(map(tuple, widths) if widths and type(widths[0]) is list else widths)
+
+
+def _resized(request: Request, widths: Any) -> Request | None:
+    pairs = width_pairs(widths, len(request.widths))
+    if any(abs(before) > WIDEST or abs(after) > WIDEST for before, after in pairs):
+        return None
+    return request.with_widths(pairs)
 
 
 def _key(arguments: tuple[Any, ...], x: Array) -> Hashable:
@@ -144,7 +156,7 @@ class Pad:
         call = (x.shape, x.dtype, threads)
         if (seen := self._calls.get(call)) and (out is None or _can_hold(out, x)):
             request, shape = seen
-            y = empty(shape, x.dtype) if out is None else out
+            y = empty(shape, x.dtype, _ORDERS[x.flags.fnc]) if out is None else out
             if request.forward(request.pointer, id(x), id(y)):
                 return y
         known = self._recall(x.shape, x.dtype, threads, False)
@@ -228,7 +240,7 @@ def _attempt(request: Request, x: Array, out: Array | None) -> Array | None:
     """The result, or None where the checked way has to find it or to explain what is wrong."""
     if out is None:
         try:
-            out = empty([*map(add, x.shape, request.growth)], x.dtype)
+            out = empty([*map(add, x.shape, request.growth)], x.dtype, _ORDERS[x.flags.fnc])
         except ValueError:
             return None
     elif not _can_hold(out, x):
@@ -249,7 +261,11 @@ def _pad_checked(
     if math.prod(filter(None, shape)) * x.itemsize > sys.maxsize:
         raise PadError(f"an array of the shape {shape} is too large to exist")
     # Memory comes first: evaluating a border that is too wide for it would take long.
-    y = empty(shape, x.dtype) if out is None else _checked_out(out, shape, x.dtype)
+    y = (
+        empty(shape, x.dtype, _ORDERS[x.flags.fnc])
+        if out is None
+        else _checked_out(out, shape, x.dtype)
+    )
     request = Request(pads, x.ndim, x.dtype, threads, y.size > 0)
     if out is not None and np.may_share_memory(x, y):
         x = x.copy()

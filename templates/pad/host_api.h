@@ -2,8 +2,8 @@
 
 typedef struct {
     int64_t width;
-    int border; /* PAD_CONSTANT, PAD_TABLE, or PAD_STANDARD plus a standard border's number */
     int order;
+    int border; /* PAD_CONSTANT, PAD_TABLE, or PAD_STANDARD plus a standard border's number */
     const void *data; /* a constant's bytes; a table's first position, length and indices */
 } pad_side;
 

@@ -17,7 +17,7 @@ typedef struct {
     const side *by; /* NULL inside the plain array */
 } stretch;
 
-enum { REMEMBERED = 5, BLOCK_BYTES = 65536, LINE_BYTES = 64, TILE = 64 };
+enum { REMEMBERED = 5, BLOCK_BYTES = 65536, LINE_BYTES = 64, TILE = 32 };
 
 typedef struct {
     int64_t length; /* in the plain array */
@@ -81,8 +81,8 @@ static stretch stretch_at(const dimension *axis, int64_t at) {
 
 /* Checks every border and sizes the boxes. Returns 0 if a border reads outside its axis. */
 static int prepare(job *work) {
-    int64_t slab = work->element_bytes, block = BLOCK_BYTES;
-    int is_empty = 0;
+    int64_t slab = work->element_bytes;
+    int is_empty = 0, is_transposed = 0;
     for (int a = 0; a < work->rank; a++) is_empty |= padded_length(&work->axes[a]) == 0;
     for (int a = work->rank - 1; a >= 0; a--) {
         dimension *axis = &work->axes[a];
@@ -95,14 +95,10 @@ static int prepare(job *work) {
             if (k < REMEMBERED) axis->stretches[k] = next;
             at += next.count;
         }
-        if (a < work->rank - 1) {
-            axis->chunk = block > slab ? block / slab : 1;
-        } else if (length > TILE && magnitude(axis->plain_stride) >= LINE_BYTES) {
-            /* A transposed array: tiles of many rows use each cache line more than once. */
-            axis->chunk = TILE, block = LINE_BYTES * length * 2;
-        } else {
-            axis->chunk = LARGEST;
-        }
+        axis->chunk = a == work->rank - 1 ? LARGEST : slab < BLOCK_BYTES ? BLOCK_BYTES / slab : 1;
+        /* In a transposed array, a box must take several elements from each line that it reads. */
+        if (magnitude(axis->plain_stride) >= LINE_BYTES) is_transposed |= axis->length > 1;
+        else if (is_transposed && axis->chunk < TILE) axis->chunk = TILE;
         slab *= is_empty ? 1 : length;
     }
     work->is_empty = is_empty;

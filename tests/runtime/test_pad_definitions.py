@@ -149,8 +149,8 @@ def test_the_adjoint_of_defined_pads_and_of_nothing():
 def test_the_adjoint_has_the_same_bits_on_any_number_of_threads():
     for widths in (((0, 0), (9, 9), (9, 9)), ((9, 9), (0, 0), (9, 9)), ((9, 9), (9, 9), (0, 0)), 9):
         pad = cellc.Pad.of(widths, "replicate")
-        dy = np.random.default_rng(2).standard_normal(pad.output_shape((37, 90, 101)), "f4")
-        one, *others = (pad.adjoint(dy, (37, 90, 101), threads=count) for count in (1, 2, 5))
+        dy = np.random.default_rng(2).standard_normal(pad.output_shape((77, 150, 121)), "f4")
+        one, *others = (pad.adjoint(dy, (77, 150, 121), threads=count) for count in (1, 2, 5))
         for other in others:
             assert_same(other, one)
 
@@ -179,3 +179,13 @@ def test_pads_inside_a_cell(mode):
         own = cellc.loads(f"pad P {{\n{lines}\n}}{CELL}")
         y, _ = interpreted(own.Padded(own.P(), 3, 4), X[:, None], weights={})
         assert_same(y[:, 0], numpy_pad(X, ((0, 0), *widths), mode, 5))
+
+
+def test_pads_inside_a_compiled_cell_agree_with_the_same_pads_on_arrays():
+    calls = ["Globe(5)", "Corners()", "ToMultiple(3)", "Framed(4)", "Sides(shuffle, -1, 21)"]
+    outputs = "\n".join(f"output y{k} = {call}(2 * x)" for k, call in enumerate(calls))
+    own = cellc.loads(f"{PADS}cell All {{\ninput x[3, 4]\n{outputs}\n}}")
+    results, _ = own.All().compile()(X)
+    whole = [own.Globe(5), own.Corners(), own.ToMultiple(3), own.Framed(4)]
+    for y, pad in zip(results, [*whole, own.Sides("shuffle", -1, 21)], strict=True):
+        np.testing.assert_array_equal(y, [pad(2 * x) for x in X])

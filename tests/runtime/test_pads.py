@@ -147,6 +147,17 @@ def test_unusual_arrays_give_the_result_of_a_clean_copy():
         assert_same(cellc.pad(x, 2, "reflect"), np.pad(np.asarray(x), 2, "reflect"))
 
 
+def test_fortran_order_is_kept_as_in_numpy():
+    for x in (np.ones((3, 4)), np.ones((3, 4), order="F"), np.ones((3, 4))):
+        assert cellc.pad(x, 1).strides == np.pad(x, 1).strides
+
+
+def test_transposed_arrays_are_tiled():
+    x = random_array(np.random.default_rng(5), (3, 41, 70, 50), "f4")
+    for order in itertools.permutations(range(4)):
+        assert_same(cellc.pad(x.transpose(order), 1, "wrap"), np.pad(x.transpose(order), 1, "wrap"))
+
+
 def test_out_may_be_strided_or_overlap_the_input():
     x = np.arange(12.0).reshape(3, 4)
     expected = np.pad(x, 2, "reflect")
@@ -159,7 +170,7 @@ def test_out_may_be_strided_or_overlap_the_input():
         assert_same(cellc.pad(out[:3, :4], 2, "reflect", out=out), expected)
 
 
-@pytest.mark.parametrize("shape", [(600_000,), (1, 3, 200_000), (17, 40, 30, 31)])
+@pytest.mark.parametrize("shape", [(1_400_001,), (1, 3, 200_000), (17, 80, 30, 31)])
 def test_threads_give_the_same_result(shape):
     x = random_array(np.random.default_rng(4), shape, "f4")
     for mode, threads in zip(MODES, (2, 3, 4, 5, 2), strict=True):
