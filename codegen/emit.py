@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .describe import describe_plan
@@ -54,10 +55,12 @@ def show_plan(program: Program, options: Options) -> str:
     return describe_plan(make_plan(program, options))
 
 
-def render_plan(template: str, plan: Plan, **values: object) -> str:
+def render_plan(
+    template: str, plan: Plan, header: Callable[[str], str] = header, **values: object
+) -> str:
     options = plan.options
     vector_headers = ("common", options.target.name, "derived", "math")
-    work = [w for phase in plan.phases for sweep in phase for s in sweep.sections for w in s.work]
+    work = [item for section in plan.sections for item in section.work]
     return render(
         template,
         plan=plan,

@@ -208,3 +208,7 @@ class Plan:
     chunk_rows: int
     carried_size: int  # elements for each step of each sequence
     step_cost: int  # about the cycles that one step of one sequence takes
+
+    @property
+    def sections(self) -> list[Section]:
+        return [section for phase in self.phases for sweep in phase for section in sweep.sections]

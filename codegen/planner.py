@@ -47,6 +47,22 @@ def make_plan(program: Program, options: Options) -> Plan:
     return _Planner(program, options).plan()
 
 
+def with_single_step(plan: Plan, sweep: Sweep) -> tuple[Plan, tuple[Section, ...]]:
+    """A sweep's sections for one step of one sequence, and the plan with the tiles that they add.
+
+    There are none unless the step is so cheap that the work around it would show.
+    """
+    options = plan.options
+    if not _suits_a_single_row([w for section in sweep.sections for w in section.work], options):
+        return plan, ()
+    step = tuple(
+        Section(tuple(_inlined(w, options) if isinstance(w, Multiply) else w for w in section.work))
+        for section in sweep.sections
+    )
+    products = _products([*plan.sections, *step])
+    return replace(plan, tiling=tiles.choose_tiling(products, options, plan.chunk_rows)), step
+
+
 class _Planner:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.options = program, options
@@ -255,5 +271,6 @@ def _row_counts(
     budget = cache // 4 if _weight_bytes(_products(sections), options) <= cache // 2 else 4 * cache
     chunk = min(_MOST_CHUNK_ROWS, max(_FEWEST_CHUNK_ROWS, group, budget // row_bytes(Scope.ROW)))
     chunk = max(1, min(chunk, _MOST_CHUNK_BYTES // row_bytes(Scope.ROW)))
-    group = max(1, min(group, chunk))
+    chunk = min(chunk, options.most_chunk_rows or chunk)
+    group = max(1, min(group, chunk, options.most_group_rows or group))
     return group, chunk // group * group

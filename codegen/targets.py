@@ -37,6 +37,8 @@ TARGETS = {
         Target("scalar", 0, 16),
     )
 }
+# For exports: one layout of weights, over whichever instructions the compiler's flags allow.
+PORTABLE = Target("portable", 32, 16)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Options:
 
     target: Target
     is_double: bool = False
+    # Limits on the rows that go at once, where memory is short.
+    most_group_rows: int | None = None
+    most_chunk_rows: int | None = None
 
     @property
     def real_bytes(self) -> int:
