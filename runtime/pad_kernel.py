@@ -16,6 +16,8 @@ from .cache import built_library
 from .kernel import ffi, is_forked, open_library
 from .machine import find_target, usable_cpus
 
+ffi.cdef(resources.files("cellc.templates").joinpath("pad/host_api.h").read_text(encoding="utf-8"))
+
 Widths = list[tuple[int, int]]
 STANDARD_BORDERS = ("reflect", "replicate", "circular", "symmetric")
 
@@ -33,8 +35,6 @@ def generate_source() -> str:
 
 @functools.cache
 def _library() -> Any:
-    api = resources.files("cellc.templates").joinpath("pad/host_api.h")
-    ffi.cdef(api.read_text(encoding="utf-8"), override=True)
     description = repr(["pad", *(border.syntax.text for border in standard_borders())])
     return open_library(str(built_library(description, generate_source, find_target(None).flags)))
 
@@ -66,7 +66,7 @@ class Request:
         layout = (id(np.ndarray), object.__basicsize__, dtype.itemsize, rank)
         self._fields = (is_forked, *layout, threads or _default_threads())
         self._borders = [
-            (pad.axis, *(self._border(pad, k, dtype, has_elements) for k in (0, 1))) for pad in pads
+            (pad.axis, [self._border(pad, k, dtype, has_elements) for k in (0, 1)]) for pad in pads
         ]
         self._set_widths([(pad.before.width, pad.after.width) for pad in pads])
 
@@ -82,7 +82,7 @@ class Request:
     def _set_widths(self, widths: Widths) -> None:
         self.widths, self.growth = widths, [0] * self._rank
         self._sides = sides = ffi.new("pad_side[]", 2 * self._rank)
-        for order, (axis, first, second) in enumerate(self._borders):
+        for order, (axis, (first, second)) in enumerate(self._borders):
             before, after = widths[order]
             self.growth[axis] = before + after
             sides[2 * axis], sides[2 * axis + 1] = (before, order, *first), (after, order, *second)

@@ -61,6 +61,7 @@ static inline line line_less(line a, line b) {
 
 static inline line line_where(line condition, line chosen, line other) {
     line result = condition.value ? chosen : other;
-    result.reach = least(result.reach, condition.slope ? least(condition.reach, 1) : condition.reach);
+    result.reach =
+        least(result.reach, condition.slope ? least(condition.reach, 1) : condition.reach);
     return result;
 }

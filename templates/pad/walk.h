@@ -107,7 +107,8 @@ static int prepare(job *work) {
 
 /* Whether a constant from an outer axis goes on through this side's border. */
 static inline int yields_to(const side *edge, const side *constant) {
-    return edge->border || edge->width <= 0 || edge->order < constant->order || edge->data == constant->data;
+    return edge->border || edge->width <= 0 || edge->order < constant->order ||
+           edge->data == constant->data;
 }
 
 static void walk(const job *work, int a, const box *outer, loop *loops) {
@@ -122,11 +123,13 @@ static void walk(const job *work, int a, const box *outer, loop *loops) {
         return;
     }
     for (int64_t at = 0, k = 0; at < stop; k++) {
-        const stretch next = is_flat ? whole : k < REMEMBERED ? axis->stretches[k] : stretch_at(axis, at);
+        const stretch next =
+            is_flat ? whole : k < REMEMBERED ? axis->stretches[k] : stretch_at(axis, at);
         const int64_t end = least(at + next.count, stop);
         box inner = *outer;
         inner.is_inside &= !next.by;
-        if (next.by && !next.by->border && (!inner.constant || inner.constant->order < next.by->order))
+        if (next.by && !next.by->border &&
+            (!inner.constant || inner.constant->order < next.by->order))
             inner.constant = next.by;
         loops[a].plain = (ptrdiff_t)(next.step * axis->plain_stride);
         loops[a].padded = axis->padded_stride;
@@ -157,7 +160,8 @@ static inline int coalesce(const loop *loops, int rank, int is_constant, loop *f
         loop next = loops[a], *last = &fewer[count ? count - 1 : 0];
         if (next.count == 1) continue;
         if (is_constant) next.plain = 0;
-        if (count && next.plain == last->plain * last->count && next.padded == last->padded * last->count)
+        if (count && next.plain == last->plain * last->count &&
+            next.padded == last->padded * last->count)
             last->count *= next.count;
         else
             fewer[count++] = next;
@@ -178,7 +182,7 @@ static void repeat(mover *move, char *to, const char *from, const loop *loops, i
     }
     for (int64_t k = 0; k < loops[count - 1].count; k++) {
         const int64_t plain = k * loops[count - 1].plain, padded = k * loops[count - 1].padded;
-        repeat(move, to + (is_adjoint ? plain : padded), from + (is_adjoint ? padded : plain), loops,
-               count - 1, detail, is_adjoint);
+        repeat(move, to + (is_adjoint ? plain : padded), from + (is_adjoint ? padded : plain),
+               loops, count - 1, detail, is_adjoint);
     }
 }
