@@ -10,6 +10,7 @@ from ..dsl.ir import (
     Assemble,
     Contract,
     Fill,
+    Gather,
     Graph,
     Leaf,
     Map,
@@ -17,6 +18,7 @@ from ..dsl.ir import (
     Rate,
     Reduce,
     Role,
+    Scatter,
     Table,
     View,
     originating,
@@ -24,7 +26,7 @@ from ..dsl.ir import (
 from ..dsl.layout import Layout
 from ..dsl.traverse import merge_equal, rewrite
 from . import products, simplify
-from .lowered import Assign, Emit, OuterTotal, Panels, Product, base, copy, work_rate
+from .lowered import Assign, Emit, OuterTotal, Panels, Product, ScatterTotal, base, copy, work_rate
 from .program import Program
 
 
@@ -89,7 +91,7 @@ def _make_readable(node: Node, args: tuple[Node, ...]) -> Node | None:
         args = tuple(map(_packed, args))
     if isinstance(node, OuterTotal):
         args = tuple(products.tileable_operands(node, args))
-    elif isinstance(node, Panels | Product):
+    elif isinstance(node, Panels | Product | Gather | Scatter | ScatterTotal):
         args = tuple(copy(arg) if isinstance(arg, Fill) else arg for arg in args)
     if isinstance(node, Contract):
         term = Map("mul", args=args, shape=args[0].shape, dtype=node.dtype, rate=node.rate)

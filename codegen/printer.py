@@ -81,7 +81,7 @@ class _Printer:
         for k in self.across:
             store = self.stage.stores[k]
             before += [self._accumulator(k, slot) for slot in range(slots)]
-            sums = [f"sum{k}_{slot}" for slot in range(slots)]
+            sums = [_name("sum", k, slot) for slot in range(slots)]
             while len(sums) > 1:
                 sums = [*sums[2:], _call(store.combine, sums[0], sums[1])]
             total = f"v_splat({_ACROSS_LANES[store.combine or '']}({sums[0]}))"
@@ -90,7 +90,7 @@ class _Printer:
 
     def _accumulator(self, k: int, slot: int) -> str:
         identity = IDENTITIES[self.stage.stores[k].combine or ""]
-        return f"vec sum{k}_{slot} = {self._splat(identity)};"
+        return f"vec {_name('sum', k, slot)} = {self._splat(identity)};"
 
     def _splat(self, value: float) -> str:
         return f"v_splat({literal(value, self.options.is_double)})"
@@ -108,7 +108,8 @@ class _Printer:
                 value = texts[store.value][vector.slot]
                 if k in self.across or k in self.along:
                     is_across = k in self.across
-                    name = f"sum{k}_{vector.slot % self.stage.unroll if is_across else vector.slot}"
+                    slot = vector.slot % self.stage.unroll if is_across else vector.slot
+                    name = _name("sum", k, slot)
                     total = self._accumulate(store, name, value, vector, is_across)
                     body.append(f"{name} = {total};")
                     if k in self.along:
@@ -142,12 +143,13 @@ class _Printer:
                     _call(label, *(texts[a][v.slot] for a in value.args)) for v in vectors
                 ]
             is_slow = isinstance(value, Apply) and not OPERATIONS[label].is_cheap
-            is_long = len(texts[value][0]) > _LONGEST_EXPRESSION and label != "mul"
+            # A product is left for a sum to fuse with, unless it is part of a long chain.
+            is_long = len(texts[value][0]) > _LONGEST_EXPRESSION * (3 if label == "mul" else 1)
             if self.uses[value] > 1 or value in self.named or is_slow or is_long:
                 if isinstance(value, Apply) and value.origin and value.origin != origin:
                     origin = value.origin
                     lines.append(f"/* {comment(origin.span.text)} */")
-                names = [f"{label}{k}{chr(ord('a') + vector.slot)}" for vector in vectors]
+                names = [_name(label, k, vector.slot) for vector in vectors]
                 lines += [f"const vec {n} = {t};" for n, t in zip(names, texts[value], strict=True)]
                 texts[value] = names
         return texts
@@ -193,6 +195,11 @@ def _critical_first(stores: Sequence[Store]) -> list[Value]:
             for arg in value.args:
                 waiting[arg] = max(waiting[arg], waiting[value])
     return sorted(values, key=lambda value: -waiting[value])
+
+
+def _name(label: str, number: int, slot: int) -> str:
+    """Ends in a letter, and so is never a buffer's name."""
+    return f"{label}{number}{chr(ord('a') + slot)}"
 
 
 def _call(operation: str | None, *args: str) -> str:

@@ -218,7 +218,8 @@ def _is_alone(box: Layout, node: Assemble) -> bool:
 
 def gather(table: Node, index: Node) -> Node:
     shape = index.shape + table.shape[1:]
-    return Gather(args=(table, index), shape=shape, dtype=table.dtype, rate=_rate([table, index]))
+    rate = max(_rate([table, index]), Rate.WEIGHTS)  # only folded values are constants
+    return Gather(args=(table, index), shape=shape, dtype=table.dtype, rate=rate)
 
 
 def scatter(rows: Node, index: Node, shape: Shape) -> Node:
