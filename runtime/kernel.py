@@ -38,11 +38,17 @@ def generate_source(program: Program, options: Options) -> str:
     return emit_hosted(program, options)
 
 
-def load_library(program: Program, options: Options) -> Any:
+def describe_program(program: Program) -> str:
+    """Equal descriptions mean equal programs."""
     params = [(name, param.leaf.shape) for name, param in program.graph.params.items()]
     parts = (show_graph(program.graph), params, program.arguments, program.reads, program.writes)
+    return repr(parts)
+
+
+def load_library(program: Program, options: Options) -> Any:
+    description = describe_program(program) + repr(options)
     path = built_library(
-        repr((*parts, options)), lambda: generate_source(program, options), options.target.flags
+        description, lambda: generate_source(program, options), options.target.flags
     )
     return open_library(str(path))
 

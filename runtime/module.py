@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ from .weights import checked_weights
 
 if TYPE_CHECKING:
     from .cell import Cell
+    from .vjp import Differentiator, Pull
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,20 @@ class Module:
         forward = self._forward if resets is None else self._resetting
         return forward.run(True, inputs, state, given, out, None, lengths, resets, steps)
 
+    def vjp(
+        self,
+        *inputs: Any,
+        state: Mapping[str, Any] | None = None,
+        lengths: Any = None,
+        resets: Any = None,
+        given: Mapping[str, Any] | None = None,
+        steps: int | None = None,
+        wrt: Collection[str] = ("weights", "inputs", "state", "given"),
+    ) -> tuple[Any, dict[str, Array], Pull]:
+        """The call's results, and a function from their gradients to those that `wrt` names."""
+        request = Request(inputs, state, given, None, lengths, resets, steps)
+        return self._differentiator.vjp(request, wrt)
+
     def step(
         self,
         *inputs: Any,
@@ -143,6 +158,12 @@ class Module:
     @functools.cached_property
     def _resetting(self) -> Forward:
         return Forward(self._kernel(forward_program(self._cell.graph, with_resets=True)))
+
+    @functools.cached_property
+    def _differentiator(self) -> Differentiator:
+        from .vjp import Differentiator  # most processes never ask for a gradient
+
+        return Differentiator(self._cell.graph, self._forward.signature, self._kernel)
 
     def _kernel(self, program: Program) -> Kernel:
         signature = Signature(program.arguments, self.layout, real_type(self._options))

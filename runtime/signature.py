@@ -100,7 +100,7 @@ class Signature:
         resets = None
         if request.resets is not None:
             resets = self.fit(RESETS, request.resets, extent)
-        out, lengths = self._out(request.out, extent), _lengths(request.lengths, extent)
+        out, lengths = self._out(request.out, extent), checked_lengths(request.lengths, extent)
         return extent, Request(inputs, state, given, out, lengths, resets, request.steps)
 
     def _extent(self, inputs: list[Array], request: Request, has_time: bool) -> Extent:
@@ -181,7 +181,7 @@ class Signature:
         return arrays
 
 
-def _lengths(lengths: Any, extent: Extent) -> Array | None:
+def checked_lengths(lengths: Any, extent: Extent) -> Array | None:
     if lengths is None:
         return None
     steps, batch = extent.counts

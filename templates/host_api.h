@@ -24,4 +24,7 @@ size_t host_weights_size(void);
 int host_pack(const uintptr_t *params, void *weights);
 /* `arrays` is the address of a tuple: the lengths, then each argument; any of them may be None. */
 int host_call(const host_form *form, uintptr_t arrays);
+/* The same without NumPy, and without checks. `words` holds the address of the lengths, then for
+   each argument its address and its strides: layer, step, sequence and feature. */
+int host_call_strided(const host_form *form, const int64_t *words);
 void host_release(void **spare_workspace);

@@ -101,26 +101,36 @@ int host_pack(const uintptr_t *params, void *weights) {
     return status;
 }
 
-int host_call(const host_form *form, uintptr_t tuple) {
-    const uintptr_t *const objects = (const uintptr_t *)(tuple + (uintptr_t)form->tuple_bytes);
-    const ptrdiff_t count = *(const ptrdiff_t *)(tuple + (uintptr_t)form->header_bytes);
-    cell_array arrays[ARGUMENTS];
-    cell_call call = {form->steps, form->batch, NULL, arrays, form->weights, NULL, 1, launch};
-    void *block;
+static int run_arrays(const host_form *form, const int64_t *lengths, const cell_array *arrays) {
+    const int threads = *form->is_forked ? 1 : form->threads;
+    cell_call call = {form->steps, form->batch, lengths, arrays, form->weights, NULL, threads, launch};
+    void *const block = take_workspace(form->spare_workspace, cell_workspace_size(&call));
     int status;
-    if (count != 1 + ARGUMENTS || !accept_all(form, objects + 1, arrays)) return HOST_REFUSED;
-    if (objects[0] != form->known[KNOWN_NONE]) {
-        const declaration wanted = {HOLDS_INT, 0, 0, 0, 0, 0, 0, 1, {form->batch}};
-        cell_array lengths;
-        extent span;
-        if (!accept(form, &wanted, objects[0], &lengths, &span) || lengths.feature != 1) return HOST_REFUSED;
-        call.lengths = lengths.data;
-    }
-    if (!*form->is_forked) call.threads = form->threads;
-    block = take_workspace(form->spare_workspace, cell_workspace_size(&call));
     if (!block) return HOST_NO_MEMORY;
     call.workspace = (void *)(((uintptr_t)block + 127) / 64 * 64);
     status = cell_run(&call);
     return_workspace(form->spare_workspace, block);
     return status;
+}
+
+int host_call(const host_form *form, uintptr_t tuple) {
+    const uintptr_t *const objects = (const uintptr_t *)(tuple + (uintptr_t)form->tuple_bytes);
+    const ptrdiff_t count = *(const ptrdiff_t *)(tuple + (uintptr_t)form->header_bytes);
+    cell_array arrays[ARGUMENTS], lengths = {NULL, 0, 0, 0, 1};
+    if (count != 1 + ARGUMENTS || !accept_all(form, objects + 1, arrays)) return HOST_REFUSED;
+    if (objects[0] != form->known[KNOWN_NONE]) {
+        const declaration wanted = {HOLDS_INT, 0, 0, 0, 0, 0, 0, 1, {form->batch}};
+        extent span;
+        if (!accept(form, &wanted, objects[0], &lengths, &span) || lengths.feature != 1) return HOST_REFUSED;
+    }
+    return run_arrays(form, lengths.data, arrays);
+}
+
+int host_call_strided(const host_form *form, const int64_t *words) {
+    cell_array arrays[ARGUMENTS];
+    for (int k = 0; k < ARGUMENTS; k++) {
+        const int64_t *const word = words + 1 + 5 * k;
+        arrays[k] = (cell_array){(void *)(uintptr_t)word[0], word[1], word[2], word[3], word[4]};
+    }
+    return run_arrays(form, (const int64_t *)(uintptr_t)words[0], arrays);
 }

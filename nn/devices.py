@@ -1,0 +1,118 @@
+"""Runs a program on tensors. All that depends on the device is behind `make_runner`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..codegen.program import Argument, Program
+from ..codegen.targets import Options
+from ..dsl.ir import DType
+from ..dsl.layout import Shape
+from ..runtime.kernel import Kernel, load_library
+from ..runtime.machine import runnable_target
+from ..runtime.passes import Call, Runner
+from ..runtime.signature import Extent, Signature, checked_lengths
+
+MOST_EXTENTS = 256  # whose shapes are remembered
+_ABSENT = (0, 0, 0, 0, 1)
+
+
+def element_type(dtype: DType, real: torch.dtype) -> torch.dtype:
+    return real if dtype == DType.REAL else torch.int64 if dtype == DType.INT else torch.bool
+
+
+class TensorRunner(Runner):
+    """Allocates on a device. A subclass for that device runs the program."""
+
+    def __init__(
+        self, program: Program, layout: str, real: torch.dtype, device: torch.device
+    ) -> None:
+        dtype = np.dtype(np.float64 if real == torch.float64 else np.float32)
+        super().__init__(program, Signature(program.arguments, layout, dtype))
+        self.real, self.device = real, device
+        self._models = functools.lru_cache(MOST_EXTENTS)(self._make_models)
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        return torch.empty(shape, dtype=element_type(dtype, self.real), device=self.device)
+
+    def results(self, extent: Extent) -> list[Tensor]:
+        return [*map(torch.empty_like, self._models(extent))]
+
+    def _make_models(self, extent: Extent) -> list[Tensor]:
+        """Tensors that take no memory: `empty_like` is the quickest way to allocate."""
+        return [self.empty((), dtype).expand(shape) for shape, dtype in self.forms(extent)]
+
+    def run(self, call: Call, others: Sequence[Any]) -> None:
+        raise NotImplementedError(f"cellc cannot run on the device {self.device}")
+
+
+class _Slot(NamedTuple):
+    """A kernel that one call at a time packs and runs."""
+
+    kernel: Kernel
+    form: Any
+
+
+class CpuRunner(TensorRunner):
+    """Packs the weights on every run, as nothing tells when a parameter has been written to."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._idle: list[_Slot] = []
+        self._pickers = functools.cache(self._make_pickers)
+        self._matrices = [k for k, a in enumerate(self.program.arguments) if len(a.shape) > 1]
+
+    def run(self, call: Call, others: Sequence[Any]) -> None:
+        params, reads, lengths, (steps, batch) = call
+        tensors = [*reads, *others]
+        for k in self._matrices:
+            if tensors[k] is not None and not self.program.arguments[k].is_written:
+                tensors[k] = tensors[k].contiguous()  # the elements of a value have one stride
+        params = [*map(Tensor.contiguous, params)]
+        lengths = None if lengths is None else lengths.contiguous()
+        words = [0 if lengths is None else lengths.data_ptr()]
+        for tensor, pick in zip(tensors, self._pickers(steps is None, batch is None), strict=True):
+            words += (
+                _ABSENT if tensor is None else pick((tensor.data_ptr(), 0, 1, *tensor.stride()))
+            )
+        try:
+            slot = self._idle.pop()
+        except IndexError:
+            slot = self._new_slot()
+        kernel, form = slot
+        form.steps, form.batch = call.extent.counts
+        form.threads = torch.get_num_threads()
+        kernel.pack_addresses([*map(Tensor.data_ptr, params)])
+        status = kernel.library.host_call_strided(form, words)
+        self._idle.append(slot)
+        if status:
+            checked_lengths(lengths, call.extent)
+            kernel.raise_for(status)
+
+    def _new_slot(self) -> _Slot:
+        options = Options(runnable_target(None), is_double=self.real == torch.float64)
+        kernel = Kernel(load_library(self.program, options), self.signature, 1)
+        return _Slot(kernel, kernel.form(Extent(0, 0)))
+
+    def _make_pickers(self, lacks_time: bool, lacks_batch: bool) -> list[Callable[..., Any]]:
+        extent = Extent(None if lacks_time else 0, None if lacks_batch else 0)
+        return [_picker(a, self.signature.axes(a, extent)) for a in self.program.arguments]
+
+
+def _picker(argument: Argument, axes: str) -> Callable[..., Any]:
+    """From (address, 0, 1, *strides), picks the address and the strides that C wants."""
+    features = [axes.index("C") + k for k, size in enumerate(argument.shape) if size > 1]
+    strides = [axes.index(letter) + 3 if letter in axes else 1 for letter in "LTN"]
+    return operator.itemgetter(0, *strides, features[-1] + 3 if features else 2)
+
+
+def make_runner(program: Program, layout: str, real: torch.dtype, device: torch.device) -> Runner:
+    runner = CpuRunner if device.type == "cpu" else TensorRunner
+    return runner(program, layout, real, device)
