@@ -65,5 +65,9 @@ def _paths_to_sink(room: dict[_Vertex, dict[_Vertex, float]]) -> dict[_Vertex, _
 def _is_costly(node: Node) -> bool:
     if isinstance(node, Leaf):
         return node.role in (Role.STATE, Role.FINAL)
+    # A gradient finds the greatest element by equality. Recomputed elements may round otherwise
+    # than those of the forward pass, so their greatest must be recomputed with them.
+    if isinstance(node, Reduce) and node.operation != "add":
+        return False
     is_sum = isinstance(node, Contract | Reduce) and node.rate == Rate.STEP
     return is_sum and node.args[0].size > LONGEST_SPELT_SUM * node.size

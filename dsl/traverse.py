@@ -106,7 +106,7 @@ def merge_equal(graph: Graph) -> Graph:
     known: dict[Hashable, Node] = {}
 
     def intern(node: Node, args: tuple[Node, ...]) -> Node:
-        key = (type(node), node.shape, node.dtype, args, *node.attributes().values())
+        key = (type(node), node.shape, node.dtype, node.rate, args, *node.attributes().values())
         if key not in known:
             known[key] = node if args == node.args else replace(node, args=args)
         return known[key]
