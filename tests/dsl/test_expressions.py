@@ -183,7 +183,21 @@ def test_reductions():
 @pytest.mark.parametrize(
     "text",
     [
-        *(f"{name}(v)" for name in "tanh exp expm1 abs sign floor sin cos erf sigmoid".split()),
+        *(
+            f"{name}(v)"
+            for name in [
+                "tanh",
+                "exp",
+                "expm1",
+                "abs",
+                "sign",
+                "floor",
+                "sin",
+                "cos",
+                "erf",
+                "sigmoid",
+            ]
+        ),
         *(f"{name}(abs(v))" for name in ("log", "log1p", "sqrt")),
         "log_sigmoid(v) + log_softmax(v)",
         "-v ** 2 + v ** -3 + abs(v) ** 0.5 + abs(v) ** -0.5 + v ** 0 + v ** 7 + 2 ** v",

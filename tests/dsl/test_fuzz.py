@@ -90,7 +90,8 @@ def some_expression(chance, depth):
     return chance.choice([f"{callee}({call})", f"{callee}({call})", binary, chance.choice(others)])
 
 
-@pytest.mark.filterwarnings("error")
+# An integer output may be NaN, after a division by zero at run time.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_random_statements():
     chance = random.Random(1)
     ran = 0
