@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import limits, operations
 from .budget import charge
-from .diagnostics import LimitExceeded, ShapeMismatch
+from .diagnostics import CellError, LimitExceeded, ShapeMismatch
 from .ir import (
     Array,
     Assemble,
@@ -113,6 +113,8 @@ def apply(operation: str, *operands: Operand) -> Node:
     entry = OPERATIONS[operation]
     typed = nodes[1:] if operation == "where" else nodes
     dtype = min(entry.most, max(entry.least, *(node.dtype for node in typed)))
+    if 0 in shape:
+        return fill(0, shape, dtype)
     if all(isinstance(node, Fill) for node in nodes):
         scalars = [np.asarray(node.value) for node in nodes if isinstance(node, Fill)]
         return fill(float(operations.evaluate(operation, *scalars)), shape, dtype)
@@ -218,6 +220,12 @@ def _is_alone(box: Layout, node: Assemble) -> bool:
 
 def gather(table: Node, index: Node) -> Node:
     shape = index.shape + table.shape[1:]
+    if _rate([table, index]) == Rate.CONSTANT:  # an instance that is called on a known index
+        _check_constant_size(shape)
+        rows = constant_value(index)
+        if not np.all((rows >= 0) & (rows < table.shape[0])):
+            raise CellError(f"an index is outside its table of {table.shape[0]} rows")
+        return constant(constant_value(table)[rows.astype(int)], table.dtype)
     rate = max(_rate([table, index]), Rate.WEIGHTS)  # only folded values are constants
     return Gather(args=(table, index), shape=shape, dtype=table.dtype, rate=rate)
 

@@ -122,7 +122,7 @@ def _cumsum(_: Context, v: Value, axis: Value = -1) -> Node:
 @_builtin
 def _split(context: Context, v: Value, parts_or_sizes: Value, axis: Value = -1) -> list[Node]:
     sizes = as_integers(parts_or_sizes, "a count or size of parts")
-    is_listed = isinstance(parts_or_sizes, list)
+    is_listed = not isinstance(parts_or_sizes, int)
     context.budget.spend(len(sizes) if is_listed else max(0, min(sizes[0], as_node(v).size)))
     return tensors.split(as_node(v), sizes if is_listed else sizes[0], as_integer(axis, "`axis`"))
 

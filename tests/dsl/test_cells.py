@@ -157,6 +157,12 @@ def test_an_instance_without_state_shares_its_weights_among_calls():
     np.testing.assert_allclose(y, ((X @ w.T + b) @ w.T + b) @ w)
 
 
+def test_an_instance_may_be_called_on_a_constant():
+    squares = cell_text("input k: int", "output y = (arange(5) ** 2)[k]", name="Squares")
+    y, _, _ = run("use f = Squares()", "output y = x + 2 * f(3)", definitions=squares)
+    np.testing.assert_array_equal(y, X + 18)
+
+
 def test_input_sizes_come_from_the_call():
     rows = cell_text("input x[C, L]", "param w[C]", "output y = w @ x / L", name="Rows")
     y, _, weights = run("use f = Rows()", "output y = f([x, 2 * x, x])", definitions=rows)

@@ -210,7 +210,7 @@ def test_reductions():
         "reshape(m, [m.shape[1], len(m)])",
         "concat(v[:0], v, v[4:])",
         "arange(2, 14, 3) * v + arange(3, -1, -1) + ones([2, 1])",
-        "sum(v[:0]) + v",
+        "sum(v[:0]) + v + sum(m[0, 0] * v[:0])",
         "(v < 0.3) == (v < -0.3)",
     ],
 )
