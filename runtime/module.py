@@ -122,7 +122,7 @@ class Module:
         out: Any = None,
     ) -> Result:
         """Run one step, on inputs that have no time axis."""
-        return self._causal.run(False, inputs, state, given, out)
+        return self._causal.run(False, inputs, state, given, out, None, None, None, None)
 
     def stream(
         self,

@@ -72,7 +72,7 @@ class Stream:
     def step(self, *inputs: Any, out: Any = None) -> Any:
         """The outputs for the next step."""
         outputs, self._state = self._run(
-            False, inputs, self._state, self._given.arrays, out, self._next
+            False, inputs, self._state, self._given.arrays, out, self._next, None, None, None
         )
         self._next, self._other = self._other, self._next
         return outputs
@@ -87,7 +87,9 @@ class Stream:
         """A copy of the state that the next block starts from."""
         nothing = self._allocate(Use.INPUT)
         finals = Finals(self._extent.batch, self._allocate(Use.FINAL))
-        return self._run(True, nothing, self._state, self._given.arrays, None, finals, steps=0)[1]
+        return self._run(
+            True, nothing, self._state, self._given.arrays, None, finals, None, None, 0
+        )[1]
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
@@ -103,7 +105,9 @@ class Stream:
         given.update(values)
         self._given = given
 
-    def _allocate(self, use: Use) -> list[Array]:
+    def _allocate(self, use: Use) -> tuple[Array, ...]:
         signature = self._signature
         arguments = signature.of(use).values()
-        return [np.empty(signature.shape(a, self._extent), signature.dtype(a)) for a in arguments]
+        return tuple(
+            np.empty(signature.shape(a, self._extent), signature.dtype(a)) for a in arguments
+        )

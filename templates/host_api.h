@@ -28,3 +28,26 @@ int host_call(const host_form *form, uintptr_t arrays);
    each argument its address and its strides: layer, step, sequence and feature. */
 int host_call_strided(const host_form *form, const int64_t *words);
 void host_release(void **spare_workspace);
+
+/* What a built-in function needs of Python and NumPy. Objects are given by their addresses. */
+typedef struct {
+    uintptr_t tuple, dict, true_object;
+    int64_t tuple_bytes;
+    void (*Py_IncRef)(uintptr_t);
+    void (*Py_DecRef)(uintptr_t);
+    uintptr_t (*PyDict_New)(void);
+    uintptr_t (*PyDict_GetItem)(uintptr_t, uintptr_t);
+    int (*PyDict_SetItem)(uintptr_t, uintptr_t, uintptr_t);
+    ptrdiff_t (*PyDict_Size)(uintptr_t);
+    uintptr_t (*PyTuple_New)(ptrdiff_t);
+    int (*PyTuple_SetItem)(uintptr_t, ptrdiff_t, uintptr_t);
+    uintptr_t (*PyLong_FromLong)(long);
+    void *(*PyLong_AsVoidPtr)(uintptr_t);
+    void *(*PyEval_SaveThread)(void);
+    void (*PyEval_RestoreThread)(void *);
+    uintptr_t (*PyArray_NewFromDescr)(uintptr_t, uintptr_t, int, const ptrdiff_t *, const ptrdiff_t *,
+                                      void *, int, uintptr_t);
+} host_python;
+
+/* A PyMethodDef. Only a plain forward program has one. */
+const void *host_forward_method(const host_python *functions);

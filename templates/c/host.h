@@ -113,17 +113,28 @@ static int run_arrays(const host_form *form, const int64_t *lengths, const cell_
     return status;
 }
 
-int host_call(const host_form *form, uintptr_t tuple) {
-    const uintptr_t *const objects = (const uintptr_t *)(tuple + (uintptr_t)form->tuple_bytes);
-    const ptrdiff_t count = *(const ptrdiff_t *)(tuple + (uintptr_t)form->header_bytes);
+/* `objects` are the lengths, then the arguments. */
+static int run_objects(const host_form *form, const uintptr_t *objects) {
     cell_array arrays[ARGUMENTS], lengths = {NULL, 0, 0, 0, 1};
-    if (count != 1 + ARGUMENTS || !accept_all(form, objects + 1, arrays)) return HOST_REFUSED;
+    if (!accept_all(form, objects + 1, arrays)) return HOST_REFUSED;
     if (objects[0] != form->known[KNOWN_NONE]) {
         const declaration wanted = {HOLDS_INT, 0, 0, 0, 0, 0, 0, 1, {form->batch}};
         extent span;
         if (!accept(form, &wanted, objects[0], &lengths, &span) || lengths.feature != 1) return HOST_REFUSED;
     }
     return run_arrays(form, lengths.data, arrays);
+}
+
+INLINE ptrdiff_t tuple_size(const host_form *form, uintptr_t tuple) {
+    return *(const ptrdiff_t *)(tuple + (uintptr_t)form->header_bytes);
+}
+
+INLINE const uintptr_t *tuple_items(const host_form *form, uintptr_t tuple) {
+    return (const uintptr_t *)(tuple + (uintptr_t)form->tuple_bytes);
+}
+
+int host_call(const host_form *form, uintptr_t tuple) {
+    return tuple_size(form, tuple) == 1 + ARGUMENTS ? run_objects(form, tuple_items(form, tuple)) : HOST_REFUSED;
 }
 
 int host_call_strided(const host_form *form, const int64_t *words) {

@@ -17,6 +17,7 @@ typedef struct {
     int64_t step[CHUNK_ROWS];        /* of each row */
     int slot[CHUNK_ROWS];            /* of each row */
     int64_t done;                    /* steps in this chunk and those before it */
+    unsigned turn;                   /* counts chunks across calls, so that products alternate */
 } chunk;
 
 INLINE void join_group(group *g, int64_t sequence) {
@@ -58,6 +59,7 @@ INLINE int next_chunk(chunk *c, const group *g, int reverse) {
     c->first[steps] = c->rows = rows;
     c->steps = steps;
     c->done = done;
+    c->turn += rows > 0;
     return rows > 0;
 }
 

@@ -1,0 +1,52 @@
+"""Makes a function of generated C a built-in function of Python, without Python's headers.
+
+The C side calls only functions of the stable ABIs of CPython and NumPy, through a table.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
+
+from .kernel import ffi
+
+_NEW_FROM_DESCR = 94  # its place in NumPy's table of functions
+
+
+def address(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def forward_function(library: Any, form: Any, names: Sequence[str]) -> Callable[..., Any]:
+    """`names` are those of the givens, then of the states."""
+    bind = _python(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    method = address(library.host_forward_method(_function_table()))
+    function: Callable[..., Any] = bind(method, (address(form), *names, form), None)
+    return function
+
+
+def _python(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+@functools.cache
+def _function_table() -> Any:
+    unwrap = _python("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    known = {
+        "tuple": id(tuple),
+        "dict": id(dict),
+        "true_object": id(True),
+        "tuple_bytes": tuple.__basicsize__,
+        "PyArray_NewFromDescr": ffi.cast("uintptr_t *", unwrap(_ARRAY_API, None))[_NEW_FROM_DESCR],
+    }
+    table = ffi.new("host_python *")
+    for name, field in ffi.typeof("host_python").fields:
+        value = known.get(name) or ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
+        setattr(table, name, ffi.cast(field.type, value))
+    return table
