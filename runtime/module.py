@@ -78,6 +78,10 @@ class Module:
         return self._settings.layout
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return real_type(self._options)
+
+    @property
     def weights(self) -> Mapping[str, Array]:
         return MappingProxyType(self._weights)
 

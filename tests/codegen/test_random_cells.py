@@ -1,0 +1,83 @@
+"""Random cells against the interpreter, and their gradients against finite differences.
+
+CELLC_SEEDS=100:200 runs those seeds in place of the usual few.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from support.comparisons import (
+    TOLERANCES,
+    arrays_of,
+    assert_follows_interpreter,
+    assert_gradients_follow_differences,
+    random_call,
+)
+from support.random_cells import random_cell
+from support.standalone import run_standalone
+from support.toolchains import TARGETS
+
+from cellc.codegen.program import Use
+
+SANITIZERS = ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+
+def seeds(*usual):
+    chosen = os.environ.get("CELLC_SEEDS")
+    return pytest.mark.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else usual)
+
+
+@seeds(*range(1, 7))
+def test_call_follows_the_interpreter(seed):
+    options = {"layout": ("TNC", "NTC", "NCT")[seed % 3], "dtype": [*TOLERANCES][seed % 2]}
+    module = random_cell(seed).compile(seed=seed, **options)
+    assert_follows_interpreter(module, seed, resets=seed % 5 == 1)
+
+
+@seeds(1, 4)
+def test_gradient_follows_finite_differences(seed):
+    module = random_cell(seed, smooth=True).compile(seed=seed, dtype="float64")
+    assert_gradients_follow_differences(module, seed, resets=seed % 4 == 0)
+
+
+def assert_target_follows_interpreter(target, seed, flags):
+    module = random_cell(seed).compile(seed=seed, dtype="float64" if seed % 4 == 3 else "float32")
+    inputs, keywords = random_call(module.cell, seed, 9, 13, resets=seed % 3 == 0)
+    found = run_standalone(module, target, inputs, keywords, flags=flags)
+    expected = arrays_of(module.reference(*inputs, **keywords))
+    tolerance = TOLERANCES[module.dtype.name]
+    for array, wanted in zip(found, expected.values(), strict=True):
+        np.testing.assert_allclose(1.0 * array, 1.0 * wanted, rtol=tolerance, atol=tolerance)
+
+
+@seeds(1, 3)
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_target_follows_the_interpreter(target, seed):
+    assert_target_follows_interpreter(target, seed, flags=("-O1",))
+
+
+@seeds(4)
+def test_sanitizers_find_nothing(seed):
+    assert_target_follows_interpreter("avx2", seed, SANITIZERS)
+
+
+@seeds(1)
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_target_gives_the_same_gradient(target, seed):
+    module = random_cell(seed, smooth=True).compile(seed=seed, dtype="float64")
+    inputs, keywords = random_call(module.cell, seed, 9, 13)
+    y, state, pull = module.vjp(*inputs, **keywords)
+    arrays = arrays_of((y, state))  # serve as their own gradients
+    gradients = pull(y, state)
+    expected = {
+        Use.PARAM: gradients.weights,
+        Use.INPUT: gradients.inputs._asdict(),
+        Use.START: gradients.state,
+        Use.GIVEN: gradients.given,
+    }
+    flags = SANITIZERS if target == "avx2" else ("-O1",)
+    found = run_standalone(module, target, inputs, keywords, list(arrays.values()), flags)
+    assert found
+    for (use, name), array in found.items():
+        np.testing.assert_allclose(array, expected[use][name], rtol=1e-9, atol=1e-9)
