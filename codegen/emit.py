@@ -29,7 +29,7 @@ class Rows:
         """To row `r` of a buffer, or to the section's first row."""
         match buffer.scope:
             case Scope.PARAM:
-                return f"params[{buffer.source}]"
+                return f"{'w->' if self.are_many else ''}params[{buffer.source}]"
             case Scope.TABLE:
                 return f"{buffer.name}_values"
             case Scope.STAGING | Scope.WEIGHTS:
@@ -71,6 +71,8 @@ def render_plan(
             "c/packing.h",
         ],
         has_shared_products=any(isinstance(item, Multiply) and item.is_shared for item in work),
+        has_products=any(isinstance(item, Multiply) for item in work),
+        has_dots=any(isinstance(item, Multiply) and item.dotted_columns for item in work),
         header=header,
         literal=functools.partial(literal, is_double=options.is_double),
         print_stage=functools.partial(print_stage, options=options),

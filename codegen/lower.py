@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -28,21 +29,25 @@ from ..dsl.traverse import merge_equal, rewrite
 from . import products, simplify
 from .lowered import Assign, Emit, OuterTotal, Panels, Product, ScatterTotal, base, copy, work_rate
 from .program import Program
+from .targets import Options
 
 
-def lower(program: Program, lanes: int) -> Graph:
+def lower(program: Program, options: Options) -> Graph:
     """The result's outputs are `Emit`s, and its states' initial and next values `Assign`s."""
     graph = simplify.drop_stop_gradients(program.graph)
-    graph = products.form_totals(graph, lanes)
+    graph = products.form_totals(graph, options.lanes)
     graph = simplify.split_concatenated_products(graph)
     graph = simplify.skip_zero_padding(graph)
     graph = simplify.spell_out_short_sums(graph)
-    graph = products.form_products(graph, lanes)
+    graph = products.form_products(graph, options.lanes)
     graph = simplify.compute_before_broadcasting(graph)
     graph = simplify.push_slices(graph)
     graph = simplify.follow_memory_order(graph)
     graph = simplify.gather_biases(graph)
-    return rewrite(_with_explicit_writes(graph, program), _make_readable)
+    if not options.packs:
+        graph = products.borrow_panels(graph, options.lanes)
+    make_readable = functools.partial(_make_readable, options.reads_params)
+    return rewrite(_with_explicit_writes(graph, program), make_readable)
 
 
 def _with_explicit_writes(graph: Graph, program: Program) -> Graph:
@@ -82,13 +87,13 @@ def _pieces(value: Node) -> Iterator[tuple[int, Node]]:
         yield 0, value
 
 
-def _make_readable(node: Node, args: tuple[Node, ...]) -> Node | None:
+def _make_readable(borrows: bool, node: Node, args: tuple[Node, ...]) -> Node | None:
     """Copies each argument that generated code could not read where it lies."""
     if isinstance(node, View) or not args:
         return None
     args = tuple(map(_with_one_view, args))
     if work_rate(node) > Rate.WEIGHTS:
-        args = tuple(map(_packed, args))
+        args = tuple(arg if borrows and _is_borrowable(arg) else _packed(arg) for arg in args)
     if isinstance(node, OuterTotal):
         args = tuple(products.tileable_operands(node, args))
     elif isinstance(node, Panels | Product | Gather | Scatter | ScatterTotal):
@@ -105,6 +110,11 @@ def _with_one_view(node: Node) -> Node:
     if isinstance(node, View) and isinstance(node.args[0], View):
         return replace(node, args=(copy(_packed(_with_one_view(node.args[0]))),))
     return node
+
+
+def _is_borrowable(node: Node) -> bool:
+    source, layout = build.source_and_layout(node)
+    return products.is_param(source) and layout.strides[-1:] in ((), (0,), (1,))
 
 
 def _packed(node: Node) -> Node:

@@ -16,11 +16,13 @@ class Copy(Node):
 class Panels(Node):
     """Weights in the order that a product reads them.
 
-    Each argument is [batch..., depth..., columns...]; their columns stand side by side.
+    Each argument is [batch..., depth..., columns...]; their columns stand side by side. Borrowed
+    panels are never made: the product reads each argument, a matrix, where it lies.
     """
 
     batch_rank: int
     depth_rank: int
+    is_borrowed: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -114,6 +114,7 @@ class Multiply:
     origin: Origin | None
     strips: tuple[int, ...] = ()  # the widths of its tiles, where it is inlined for one row
     is_shared: bool = False  # large enough for threads to divide its columns
+    dotted_columns: int = 0  # if w lies column by column, `panel_stride` apart: how many there are
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def with_single_step(plan: Plan, sweep: Sweep) -> tuple[Plan, tuple[Section, ...
 class _Planner:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.options = program, options
-        graph = lower(program, options.lanes)
+        graph = lower(program, options)
         self.storage = Storage(graph, place_nodes(graph), options, tiles.panel_vectors(options))
         self.sections: dict[Position, list[Node]] = defaultdict(list)
         for node in self.storage.nodes:
@@ -164,6 +164,10 @@ class _Planner:
         cleared: set[Node] = set()
         for tasks in stages:
             match tasks:
+                case [Product(args=(_, Panels(is_borrowed=True))) as product]:
+                    work += tiles.plan_borrowing_product(product, storage, here, options)
+                case [Panels(is_borrowed=True)]:
+                    pass
                 case [Product() as product]:
                     work.append(tiles.plan_product(product, storage, here, options))
                 case [OuterTotal() as total]:
@@ -243,7 +247,11 @@ def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:
 
 
 def _inlined(product: Multiply, options: Options) -> Multiply:
-    if product.repeats > 1 or _weight_bytes([product], options) > options.target.level1_bytes:
+    if (
+        product.repeats > 1
+        or product.dotted_columns
+        or _weight_bytes([product], options) > options.target.level1_bytes
+    ):
         return product
     return replace(product, strips=tiles.single_row_strips(product.vectors, options))
 

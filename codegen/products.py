@@ -6,14 +6,16 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..dsl import build
-from ..dsl.ir import Contract, DType, Graph, Map, Node, Rate, Scatter, Total
+from ..dsl.ir import Contract, DType, Graph, Leaf, Map, Node, Rate, Role, Scatter, Total
 from ..dsl.layout import Layout, coalesce
 from ..dsl.traverse import rewrite, walk
 from .lowered import OuterTotal, Panels, Product, ScatterTotal, SumTotal, copy, round_up
 from .timeline import place_nodes
+
+DOT_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,32 @@ def _product(signal: Node, segments: Sequence[Node], axes: _Axes, columns: int) 
     )
     shape = axes.result_shape(columns)
     return Product(args=(signal, panels), shape=shape, dtype=DType.REAL, rate=signal.rate)
+
+
+def is_param(node: Node) -> bool:
+    return isinstance(node, Leaf) and node.role is Role.PARAM
+
+
+def borrow_panels(graph: Graph, lanes: int) -> Graph:
+    """Plain matrices of params are read in place, if no vector would run off their ends."""
+
+    def can_borrow(segment: Node, signal: Node) -> bool:
+        source, layout = build.source_and_layout(segment)
+        if not is_param(source) or len(layout.shape) != 2 or len(signal.shape) != 1:
+            return False
+        by_dots = layout.strides[0] == build.source_and_layout(signal)[1].strides[0] == 1
+        return layout.shape[1] % (DOT_COLUMNS if by_dots else lanes) == 0 and (
+            by_dots or layout.strides[1] == 1
+        )
+
+    def borrow(node: Node, args: tuple[Node, ...]) -> Node | None:
+        match node, args:
+            case Product(), (signal, Panels(batch_rank=0, depth_rank=1) as panels):
+                if all(can_borrow(segment, signal) for segment in panels.args):
+                    return replace(node, args=(signal, replace(panels, is_borrowed=True)))
+        return None
+
+    return rewrite(graph, borrow)
 
 
 def form_totals(graph: Graph, lanes: int) -> Graph:

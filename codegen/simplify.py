@@ -205,7 +205,9 @@ def push_slices(graph: Graph) -> Graph:
     built: dict[tuple[Node, Layout | None], Node] = {}
 
     def part(node: Node, layout: Layout | None = None) -> Node:
-        if isinstance(node, View) and (inner := layout.through(node.layout) if layout else node.layout):
+        if isinstance(node, View) and (
+            inner := layout.through(node.layout) if layout else node.layout
+        ):
             return part(node.args[0], inner)
         if node in wanted:
             return built[node, layout]

@@ -47,9 +47,18 @@ class Options:
 
     target: Target
     is_double: bool = False
+    # Whether calls read params where they lie, so that packing copies only what products need...
+    borrows: bool = False
+    # ...and whether it copies even that, which a short call with fresh weights cannot repay.
+    packs: bool = True
     # Limits on the rows that go at once, where memory is short.
     most_group_rows: int | None = None
     most_chunk_rows: int | None = None
+
+    @property
+    def reads_params(self) -> bool:
+        """Whether the params must outlive the calls."""
+        return self.borrows or not self.packs
 
     @property
     def real_bytes(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..dsl.ir import Node
@@ -54,7 +54,7 @@ def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int
     heights = range(1, TALLEST_TILE + 1)
     widths = tuple(min(_WIDEST_TILE, most // height) // panel * panel for height in heights)
     shapes = set()
-    for product in products:
+    for product in (product for product in products if not product.dotted_columns):
         counts = [product.rows] if product.rows else range(1, min(most_rows, 2 * TALLEST_TILE) + 1)
         for count in {*counts, product.repeats} if product.repeats > 1 else counts:
             tile_count = -(-count // TALLEST_TILE)
@@ -120,6 +120,31 @@ def plan_product(node: Product, storage: Storage, here: Position, options: Optio
         origin=node.origin,
         is_shared=last[0] * columns * options.real_bytes > options.target.level2_bytes,
     )
+
+
+def plan_borrowing_product(
+    node: Product, storage: Storage, here: Position, options: Options
+) -> Iterator[Multiply]:
+    signal, panels = node.args
+    a, out, first_column = storage.read(signal, here), storage.of(node, here), 0
+    for segment in panels.args:
+        w, (depth, columns) = storage.read(segment, here), segment.shape
+        by_dots = w.strides[0] == a.strides[0] == 1
+        yield Multiply(
+            a=replace(a, strides=(0, a.buffer.stride, *a.strides)),
+            w=replace(w, strides=(0, 0, w.strides[0])),
+            out=Access(out, first_column, (0, out.stride, 0)),
+            loops=(),
+            summed=(),
+            repeats=1,
+            rows=None,
+            depth=depth,
+            vectors=-(-columns // options.lanes),
+            panel_stride=w.strides[1] if by_dots else panel_vectors(options) * options.lanes,
+            origin=node.origin,
+            dotted_columns=columns if by_dots else 0,
+        )
+        first_column += columns
 
 
 def plan_outer_total(

@@ -59,8 +59,9 @@ def place_nodes(graph: Graph) -> dict[Node, Position]:
             position = _earliest(node, before)
         positions |= dict.fromkeys(group, position)
         # What follows a loop cheaply stays with it, so its results are kept, not its operands.
-        follows_loop = any(need in settled and need.rate == Rate.STEP for need in needs[node])
-        if states or node.rate == Rate.SEQUENCE or (follows_loop and not _is_hoisted(node)):
+        in_loop = [n.size for n in needs[node] if n in settled and positions[n] == position]
+        follows_loop = position.is_loop and node.size <= max(in_loop, default=0)
+        if states or node.rate == Rate.SEQUENCE or follows_loop:
             settled.update(group)
     for node in reversed(needs):
         if node not in settled and users[node] and node.rate == Rate.STEP:
