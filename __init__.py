@@ -1,5 +1,8 @@
 """A compiler from the equations of a recurrent cell to fast C."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from cellc.dsl.diagnostics import CellError
 from cellc.runtime.cell import Cell, StateInfo, stack
 from cellc.runtime.import_hook import install_import_hook
@@ -10,6 +13,11 @@ from cellc.runtime.pads import Pad, pad
 from cellc.runtime.ragged import pad_sequences, unpad_sequences
 from cellc.runtime.stream import Stream
 from cellc.runtime.toolchain import BuildError
+from cellc.runtime.weights import keras_weights, read_weights
+
+if TYPE_CHECKING:
+    from cellc.interop import onnx_backend as onnx_backend
+    from cellc.interop.models import convert, from_onnx, load_model
 
 __all__ = [
     "BuildError",
@@ -21,12 +29,26 @@ __all__ = [
     "Pad",
     "StateInfo",
     "Stream",
+    "convert",
+    "from_onnx",
     "install_import_hook",
+    "keras_weights",
     "load",
+    "load_model",
     "loads",
     "pad",
     "pad_sequences",
+    "read_weights",
     "stack",
     "std",
     "unpad_sequences",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The importers are loaded on first use."""
+    if name == "onnx_backend":
+        return importlib.import_module("cellc.interop.onnx_backend")
+    if name in ("convert", "from_onnx", "load_model"):
+        return getattr(importlib.import_module("cellc.interop.models"), name)
+    raise AttributeError(f"module 'cellc' has no attribute {name!r}")

@@ -20,6 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    if options.is_model(arguments):
+        print(f"ok: {options.chosen_cell(arguments).summary}")
+        return 0
     definitions = options.read_definitions(arguments.file)
     if arguments.cell:
         pad = pads.pad_definition(definitions, arguments.cell)

@@ -13,25 +13,35 @@ from ..dsl.library import STANDARD, formula, read_file
 from ..dsl.pads import PadDefinition
 from ..dsl.statements import Definition
 from ..dsl.values import Context, Value
+from ..interop.models import MODEL_SUFFIXES, convert
+from ..interop.script import Conversion
 from ..runtime.cell import Cell
 from ..runtime.machine import find_target
 from ..runtime.module import Module
+from ..runtime.weights import read_weights
 
 STANDARD_LIBRARY = Path("std")
 
 
 def add_cell_arguments(parser: ArgumentParser, default_cell: str = "the last") -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a .cell file, or std for the standard library")
+    add("file", type=Path, metavar="FILE", help="a .cell file, a model file, or std (the library)")
     add("--cell", metavar="NAME", help=f"which of its cells or pads (default: {default_cell})")
-    add(
-        "-D",
-        dest="defines",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="an argument of the cell, such as H=32 or act=relu",
+    add_defines(parser, "an argument of the cell, such as H=32, or a free size of an ONNX file")
+    add_state_arguments(parser)
+
+
+def add_defines(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help=meaning
     )
+
+
+def add_state_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    meaning = "an input of an ONNX file that is state, and the output that renews it"
+    add("--state", action="append", default=[], metavar="INPUT=OUTPUT", help=meaning)
+    add("--stateless", action="store_true", help="no input of the ONNX file is state")
 
 
 def add_code_arguments(parser: ArgumentParser) -> None:
@@ -42,8 +52,11 @@ def add_code_arguments(parser: ArgumentParser) -> None:
 
 def add_weight_arguments(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--weights", type=Path, metavar="W", help="a .safetensors or .npz file")
+    add("--weights", type=Path, metavar="W", help="a .safetensors, .npz, .pt or .json file")
     add("--seed", type=int, metavar="S", help="draw random weights from this seed")
+    add = parser.add_argument
+    add("--prefix", default="", help="take only the weights whose names start so, without it")
+    add("--rename", action="append", default=[], metavar="OLD=NEW", help="a weight or a layer")
 
 
 def code_options(arguments: Namespace) -> Options:
@@ -88,7 +101,26 @@ def defined_values(arguments: Namespace, file: Mapping[str, Value]) -> dict[str,
     return values
 
 
+def is_model(arguments: Namespace) -> bool:
+    if arguments.file.suffix.lower() in MODEL_SUFFIXES:
+        return True
+    if arguments.state or arguments.stateless:
+        raise ValueError("--state and --stateless are for ONNX files")
+    return False
+
+
+def converted_model(arguments: Namespace) -> Conversion:
+    if getattr(arguments, "cell", None):
+        raise ValueError(f"--cell is for .cell files; {arguments.file} is one model")
+    states = {} if arguments.stateless else assignments(arguments.state, "--state") or None
+    # A name is either a size's or an input's, and the importer knows which.
+    values = defined_values(arguments, STANDARD)
+    return convert(arguments.file, states=states, sizes=values, constants=values)
+
+
 def chosen_cell(arguments: Namespace) -> Cell:
+    if is_model(arguments):
+        return converted_model(arguments).cell()
     definition = chosen_definition(read_definitions(arguments.file), arguments)
     values = defined_values(arguments, definition.file)
     missing = [name for name in definition.open_arguments if name not in values]
@@ -108,8 +140,23 @@ def require_values(definition: Definition, missing: Sequence[str]) -> None:
 
 def compiled_module(arguments: Namespace, **settings: Value) -> Module:
     """Needs the cell, code and weight arguments. `settings` are further options of `compile`."""
-    cell = chosen_cell(arguments)
-    if arguments.weights is None and arguments.seed is None and cell.weight_shapes:
-        raise ValueError(f"{cell} needs weights: pass --weights FILE, or --seed 0 for random ones")
+    cell, weights, layout = cell_and_weights(arguments)
+    settings["layout"] = settings.get("layout") or layout
     settings |= {"seed": arguments.seed, "dtype": arguments.dtype, "target": arguments.target}
-    return cell.compile(arguments.weights, **settings)
+    if weights is None and arguments.seed is None and cell.weight_shapes:
+        raise ValueError(f"{cell} needs weights: pass --weights FILE, or --seed 0 for random ones")
+    return cell.compile(weights, **settings)
+
+
+def cell_and_weights(arguments: Namespace) -> tuple[Cell, Mapping[str, Value] | None, str]:
+    """The weights of --weights or of a model file, if any, and the layout that suits the cell."""
+    weights, renaming = None, assignments(arguments.rename, "--rename")
+    if arguments.weights:
+        weights = read_weights(arguments.weights, arguments.prefix, renaming)
+    elif arguments.prefix or renaming:
+        raise ValueError("--prefix and --rename need --weights")
+    if not is_model(arguments):
+        return chosen_cell(arguments), weights, "TNC"
+    model = converted_model(arguments)
+    is_replaced = weights is not None or arguments.seed is not None
+    return model.cell(), weights if is_replaced else model.weights, model.layout

@@ -45,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a number, a list such as [1, 2], or a .npy file",
     )
     add("--frames", action="store_true", help="cut sound into frames of the input's size")
-    add("--layout", choices=LAYOUTS, default="TNC", help="the axes of arrays (default: TNC)")
+    add("--layout", choices=LAYOUTS, help="the axes of arrays (default: TNC, or the model's)")
     add("--threads", type=int, metavar="N", help="the most to use (default: all)")
     options.add_code_arguments(parser)
 
@@ -56,13 +56,14 @@ def run(arguments: Namespace) -> int:
         raise ValueError(
             f"{'--frames' if arguments.frames else 'a .wav output'} needs a .wav input"
         )
-    if source == ".wav" and arguments.layout != "TNC":
+    if source == ".wav" and arguments.layout not in (None, "TNC"):
         raise ValueError("--layout is for arrays; sound is always run as TNC")
     if pad := pads.chosen_pad(arguments):
         pads.run(pad, arguments, source, target)
         return 0
     given = {k: _given(v) for k, v in options.assignments(arguments.given, "--given").items()}
-    module = options.compiled_module(arguments, layout=arguments.layout, threads=arguments.threads)
+    layout = "TNC" if source == ".wav" else arguments.layout
+    module = options.compiled_module(arguments, layout=layout, threads=arguments.threads)
     graph = module.cell.graph
     names = _selected_outputs(graph, arguments.select, target)
     with replacing(arguments.output) as file:

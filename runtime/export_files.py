@@ -28,7 +28,7 @@ def symbol_prefix(name: str | None, definition: str) -> str:
     return name
 
 
-def write_files(folder: Path, files: Mapping[str, str]) -> list[Path]:
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
     """Writes them aside first, so that a failure leaves none of them half written."""
     paths = [folder / name for name in files]
     if taken := [path for path in paths if path.is_dir()]:
@@ -36,7 +36,7 @@ def write_files(folder: Path, files: Mapping[str, str]) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".cellc-", dir=folder) as aside:
         for name, text in files.items():
-            Path(aside, name).write_text(text, encoding="utf-8", newline="\n")
+            Path(aside, name).write_bytes(text.encode() if isinstance(text, str) else text)
         for path in paths:
             Path(aside, path.name).replace(path)
     return paths

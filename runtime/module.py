@@ -153,6 +153,12 @@ class Module:
         request = Request(inputs, state, given, out, lengths, resets, steps)
         return reference(self._cell.graph, self._weights, signature, request)
 
+    def to_onnx(self, path: Any = None, *, state: bool = False) -> Any:
+        """An `onnx.ModelProto`, also written to `path`. With `state`, it takes the first state."""
+        from ..interop.onnx_export.cells import export_cell
+
+        return export_cell(self._cell.graph, self._weights, self.layout, path, state)
+
     @functools.cached_property
     def _causal(self) -> Forward:
         if reason := looks_ahead(self._cell.graph):

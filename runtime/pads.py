@@ -207,6 +207,12 @@ class Pad:
         """Writes `name.c` and `name.h`, standalone C for dense arrays of any rank and size."""
         return write_files(Path(folder), self.exported_files(name, dtype))
 
+    def to_onnx(self, path: Any = None, *, rank: int | None = None, dtype: Any = "float32") -> Any:
+        """An `onnx.ModelProto`, also written to `path`, for arrays of `rank` and any size."""
+        from ..interop.onnx_export.pads import export_pad
+
+        return export_pad(self, path, rank, dtype)
+
     def exported_files(self, name: str | None = None, dtype: Any = "float32") -> dict[str, str]:
         """The text that `export` writes, by the name of its file."""
         from ..codegen.pad_export import emit_files  # Jinja is slow to import

@@ -1,0 +1,1 @@
+"""Writes a cell or a pad as an ONNX graph."""

@@ -1,0 +1,1 @@
+"""Translates an ONNX graph into a cell."""
