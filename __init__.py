@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cellc.interop import onnx_backend as onnx_backend
     from cellc.interop.models import convert, from_onnx, load_model
 
+__version__ = "0.1.0"
 __all__ = [
     "BuildError",
     "Cell",

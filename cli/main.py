@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from .. import __version__
 from ..dsl.diagnostics import CellError
 from ..runtime.toolchain import BuildError
 from . import cache, check, convert, run, show
@@ -58,17 +59,9 @@ def _explain(error: Exception) -> str:
     return f"a fault in cellc itself: {cause}\nhelp: set CELLC_TRACEBACK=1 to see where"
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib import metadata  # slow to import
-
-        print(f"cellc {metadata.version('cellc')}")
-        parser.exit()
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cellc", description=__doc__)
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"cellc {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2]

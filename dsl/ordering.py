@@ -17,6 +17,10 @@ def explain_early_use(cell: Syntax, statement: Syntax, error: UnknownName) -> Ce
                 later.setdefault(target, line)
     name = error.name
     if name not in later:
+        for line in cell.find("declared", "use"):
+            if line.children[0].text == name and line.span.start > statement.span.stop:
+                hint = f"move line {line.span.line} above this one"
+                return CellError(f"`{name}` is used before it is declared", error.span, hint)
         return None
     if statement.kind == "assign" and later[name] is statement and not name.endswith("'"):
         hint = f"to carry it from step to step, declare `state {name}[...]` and assign `{name}'`"

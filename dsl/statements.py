@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from .diagnostics import CellError, UnsuitableSize
 from .expressions import arithmetic, evaluate
+from .instances import Instance
 from .syntax import Syntax
 from .values import Context, Scope, Thing, Value, as_flag, as_items, match_arguments, what
 
@@ -101,6 +102,13 @@ class Block:
             case "update", (target, symbol, value):
                 operands = evaluate(target, scope), evaluate(value, scope)
                 self.assign(target, arithmetic(symbol.text[0], *operands))
+            case "bare", (value,):
+                # Only an instance does anything but give a value: it moves its state on.
+                is_call = value.kind == "call"
+                if not (is_call and isinstance(evaluate(value.children[0], scope), Instance)):
+                    hint = "assign it, or to go on from the line above, put both lines in brackets"
+                    raise CellError("this value is not used", help=hint)
+                evaluate(value, scope)
             case "if", (condition, chosen, other):
                 branch = chosen if self.holds(condition) else other
                 return self.run(branch) if branch else None

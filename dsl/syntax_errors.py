@@ -43,7 +43,12 @@ _HABITS = {
 }
 _DEFINITIONS = ("cell", "fn", "pad", "import")
 _STATEMENTS = ("input", "given", "state", "param", "use", "output", "assert", "return", "for")
-_TERMINAL_WORDS = {"NAME": "a name", "STRING": "a quoted text", "_NEWLINE": "the end of the line"}
+_TERMINAL_WORDS = {
+    "NAME": "a name",
+    "STRING": "a quoted text",
+    "_NEWLINE": "the end of the line",
+    "UPDATE": "`+=`",
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _COMMENT_OR_TEXT = re.compile(r'#[^\n]*|"[^"\n]*"')
 

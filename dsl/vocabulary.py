@@ -41,6 +41,7 @@ VOCABULARY: dict[str, Value] = {
     "nan": math.nan,
     "pi": math.pi,
 }
+_LAST_AXIS = object()  # the default of a reduction, which a scalar accepts too
 
 
 @dataclass(eq=False)
@@ -88,13 +89,20 @@ def _element_wise(operation: Operation) -> Callable[..., Node]:
     return apply
 
 
-def _reduction(operation: str) -> Callable[..., Node]:
-    def apply(_: Context, v: Value, axis: Value = -1, keepdims: Value = False) -> Node:
+def _reduction(operation: str) -> Callable[..., Value]:
+    def apply(_: Context, v: Value, axis: Value = _LAST_AXIS, keepdims: Value = False) -> Value:
         node = as_node(v)
-        if isinstance(axis, Node | float) or not node.shape:
+        if axis is None or axis is _LAST_AXIS:
+            every = list(range(len(node.shape)))
+            axis = every if axis is None else every[-1:]
+        elif isinstance(axis, Node | float) or not node.shape:
+            # Two numbers have no axis, so these can only be Python's `max` and `min`.
+            are_numbers = all(isinstance(value, int | float) for value in (v, axis))
+            if operation in ("maximum", "minimum") and are_numbers and keepdims is False:
+                return (max if operation == "maximum" else min)(v, axis)
             hint = "to compare two values, write maximum(a, b) or minimum(a, b)"
             raise CellError("a reduction takes an array and an axis", help=hint)
-        axes = range(len(node.shape)) if axis is None else as_integers(axis, "`axis`")
+        axes = as_integers(axis, "`axis`")
         return tensors.reduce(operation, node, axes, as_flag(keepdims, "`keepdims`"))
 
     return apply

@@ -106,7 +106,7 @@ def test_several_inputs_and_outputs_keep_their_order():
 
 
 def test_an_instance_shows_its_old_and_new_state():
-    y, state, weights = run("use a = Leaky(2)", "old = a.h", "v = a(x)", "output y = a.h' - old")
+    y, state, weights = run("use a = Leaky(2)", "old = a.h", "a(x)", "output y = a.h' - old")
     expected, last = leaky(X, weights["a.keep"])
     np.testing.assert_allclose(y, expected - delayed(expected, 1))
     np.testing.assert_allclose(state["a.h"], last)

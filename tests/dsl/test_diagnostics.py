@@ -107,6 +107,8 @@ def test_the_whole_report():
         ("v = 2 * $h'", "`h'` is used before it is assigned", "move line 6 above"),
         ("v = x + $v", "a cycle: v needs v", "state v"),
         ("assert $x.shape[0] == 2", "`x.shape[0] == 2` does not hold", ""),
+        ("$+ x", "this value is not used", "put both lines in brackets"),
+        ("$tanh(x)", "this value is not used", "assign it"),
         ("$return x", "a cell does not return", "output y"),
     ],
 )
@@ -124,6 +126,7 @@ def test_a_mistake_on_one_line(line, message, hint):
         (["$h' = x", TAIL[1]], "the state `h` is [4], but this value is [3]", ""),
         (["a = $b + x", "b = tanh(a)", *TAIL], "a cycle: a needs b needs a", "depend on itself"),
         (["h' = tanh($h')", TAIL[1]], "a cycle: h' needs h'", "write `h` for the previous"),
+        (["v = $b", "param b[2]", *TAIL], "`b` is used before it is declared", "move line 6"),
         ([*TAIL, "output $y = h"], "the output `y` is given twice", ""),
         (["use a = GRU(3, 3)", "v = $a(a(x))", *TAIL], "can be called only once", "second"),
         (["use a = GRU(4, 4)", "v = $a(x)", "u = a.h'", *TAIL], "is [4], but this is [3]", ""),

@@ -206,7 +206,7 @@ def test_reductions():
         "m[..., [3, 0, 0, 1]] * v[[[0], [2], [1]]]",
         "split(v, [1, 3])[1] @ m",
         "[v[0], 1, 2, sum(v)] * v",
-        "[v, 2 * v] @ m.T",
+        "[v, 2 * v] @ m.T + mean(sum(v), axis=None)",
         "reshape(m, [m.shape[1], len(m)])",
         "concat(v[:0], v, v[4:])",
         "arange(2, 14, 3) * v + arange(3, -1, -1) + ones([2, 1])",
@@ -239,6 +239,10 @@ def test_compile_time_arithmetic_is_pythons():
         else:
             result = formula(text, {})
             assert (result, type(result)) == (expected, type(expected)), text
+
+
+def test_max_and_min_of_two_numbers_are_pythons():
+    assert formula("[max(1, 7 // 4 - 1), min(3, -1), min(3), max(2, 2.5)]", {}) == [1, -1, 3, 2.5]
 
 
 def test_functions_take_defaults_keywords_and_functions():
