@@ -39,26 +39,33 @@ typedef float real;
    flush_begin and flush_end this thread reads and writes them as zero. */
 #if defined(__GNUC__) && defined(__SSE2__)
 typedef uint32_t flush_state;
-#define FLUSH_BITS 0x8040u /* MXCSR: flush to zero, denormals are zero */
+/* MXCSR: the defaults, flush to zero, denormals are zero. Deriving it from the saved value would
+   wait for all earlier arithmetic. */
+#define FLUSHING(saved) 0x9FE0u
 #define READ_CONTROL(state) __asm__ __volatile__("stmxcsr %0" : "=m"(state))
 #define WRITE_CONTROL(state) __asm__ __volatile__("ldmxcsr %0" : : "m"(state) : "memory")
 #elif defined(__GNUC__) && defined(__aarch64__)
 typedef uint64_t flush_state;
-#define FLUSH_BITS 0x1000000u /* FPCR: flush to zero */
+#define FLUSHING(saved) ((saved) | 0x1000000u) /* FPCR: flush to zero */
 #define READ_CONTROL(state) __asm__ __volatile__("mrs %0, fpcr" : "=r"(state))
 #define WRITE_CONTROL(state) __asm__ __volatile__("msr fpcr, %0" : : "r"(state) : "memory")
 #else
 typedef unsigned flush_state;
-#define FLUSH_BITS 0u
+#define FLUSHING(saved) (saved)
 #define READ_CONTROL(state) ((state) = 0)
 #define WRITE_CONTROL(state) ((void)(state))
 #endif
 
-INLINE flush_state flush_begin(void) {
-    flush_state saved, flushing;
-    READ_CONTROL(saved);
-    flushing = saved | FLUSH_BITS;
+INLINE void flush_saving(flush_state *saved) {
+    flush_state flushing;
+    READ_CONTROL(*saved);
+    flushing = FLUSHING(*saved);
     WRITE_CONTROL(flushing);
+}
+
+INLINE flush_state flush_begin(void) {
+    flush_state saved;
+    flush_saving(&saved);
     return saved;
 }
 
