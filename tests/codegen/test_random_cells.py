@@ -16,11 +16,11 @@ from support.comparisons import (
 )
 from support.random_cells import random_cell
 from support.standalone import run_standalone
-from support.toolchains import TARGETS
+from support.toolchains import QUICK_FLAGS, TARGETS
 
 from cellc.codegen.program import Use
 
-SANITIZERS = ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+SANITIZERS = (*QUICK_FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def seeds(*usual):
@@ -54,7 +54,7 @@ def assert_target_follows_interpreter(target, seed, flags):
 @seeds(1, 3)
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_target_follows_the_interpreter(target, seed):
-    assert_target_follows_interpreter(target, seed, flags=("-O1",))
+    assert_target_follows_interpreter(target, seed, flags=QUICK_FLAGS)
 
 
 @seeds(4)
@@ -76,7 +76,7 @@ def test_every_target_gives_the_same_gradient(target, seed):
         Use.START: gradients.state,
         Use.GIVEN: gradients.given,
     }
-    flags = SANITIZERS if target == "avx2" else ("-O1",)
+    flags = SANITIZERS if target == "avx2" else QUICK_FLAGS
     found = run_standalone(module, target, inputs, keywords, list(arrays.values()), flags)
     assert found
     for (use, name), array in found.items():

@@ -13,6 +13,8 @@ from numpy._core._multiarray_umath import __cpu_features__
 TARGETS = ("avx512", "avx2", "neon", "scalar")
 STRICT_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
 BUILD_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno")
+# Neither optimised nor inlined, a kernel builds five times as fast.
+QUICK_FLAGS = ("-O0", "-Dalways_inline=unused")
 TARGET_FLAGS = {
     "avx512": ("-mavx512f", "-mavx512dq", "-mfma"),
     "avx2": ("-mavx2", "-mfma"),
