@@ -7,7 +7,18 @@ from pathlib import Path
 
 import torch
 
-from . import compiling, inference, machine, pads, report, sequences, spellings, step, training
+from . import (
+    compiling,
+    inference,
+    machine,
+    models,
+    pads,
+    report,
+    sequences,
+    spellings,
+    step,
+    training,
+)
 from .cases import PEERS, Options, Skipped
 
 # A class is a function from the options to its cases.
@@ -19,6 +30,7 @@ CLASSES = {
     "step": step.cases,
     "training": training.cases,
     "pad": pads.cases,
+    "models": models.cases,
     "spellings": spellings.cases,
     "sequences": sequences.cases,
     "compile": compiling.cases,
