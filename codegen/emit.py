@@ -12,7 +12,7 @@ from .loops import all_values
 from .plan import Access, Buffer, Multiply, Plan, Scope, Stage
 from .planner import make_plan
 from .printer import offset, print_stage
-from .program import Program
+from .program import Port, Program
 from .render import header, literal, render
 from .targets import Options
 
@@ -34,6 +34,10 @@ class Rows:
                 return f"{buffer.name}_values"
             case Scope.STAGING | Scope.WEIGHTS:
                 return f"{'s' if buffer.scope is Scope.STAGING else 'w'}->{buffer.name}"
+            case Scope.TAPE:
+                assert isinstance(buffer.source, Port)
+                row, start = self.row.format(r or 0), offset(buffer.source.offset, ())
+                return f"tape_row(&f->group, c, TAPE, {row}){start}"
         index = {Scope.SLOT: self.slot, Scope.ROW: self.row}.get(buffer.scope, "0").format(r or 0)
         return f"f->{buffer.name}" + ("" if index == "0" else f" + {buffer.stride} * {index}")
 

@@ -6,6 +6,7 @@ step the gradient of the old value, and ends as the gradient of the initial one.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -33,9 +34,11 @@ from ..dsl.operations import OPERATIONS
 from ..dsl.traverse import components, dependencies, rewrite_nodes, walk
 from ..dsl.values import as_node
 from . import simplify
+from .lowered import round_up
 from .program import Argument, Port, Ports, Program, Use, final_value
 from .tape import choose_saved
 
+_LINE = 16  # floats
 # What a gradient is asked for: (Use.PARAM, "weight_hh"), (Use.START, "h"), (Use.INPUT, "x")...
 Wanted = Collection[tuple[Use, str]]
 
@@ -97,10 +100,11 @@ def _with_tape(program: Program, ports: Ports, states: dict[str, State]) -> Diff
     forward = Ports.like(program, with_writes=True)
     stand_ins: dict[Node, Node] = {}
     for rate in (Rate.STEP, Rate.SEQUENCE):
-        nodes = [node for node in saved if node.rate == rate]
-        tape = Argument(
-            Use.SAVED, rate.name.lower(), (sum(n.size for n in nodes),), DType.REAL, rate
-        )
+        # Whole vectors first and in all, so that few of them straddle cache lines.
+        nodes = sorted((n for n in saved if n.rate == rate), key=lambda n: -math.gcd(n.size, _LINE))
+        size = sum(node.size for node in nodes)
+        size = round_up(size, _LINE) if size > 4 * _LINE else size
+        tape = Argument(Use.SAVED, rate.name.lower(), (size,), DType.REAL, rate)
         offset = 0
         for node in nodes:
             forward.write(Port(replace(tape, is_written=True), part=(offset, node.shape)), node)

@@ -19,6 +19,7 @@ class Scope(enum.Enum):
     WEIGHTS = "weights"
     SLOT = "slot"  # a row for each sequence of the group
     ROW = "row"  # a row for each step of each sequence of the chunk
+    TAPE = "tape"  # a row for each step of each sequence, in the caller's array of saved values
     TOTAL = "total"  # one for each worker
 
 
@@ -28,11 +29,11 @@ class Buffer:
     scope: Scope
     size: int
     stride: int  # the size with its padding
-    source: int | tuple[float, ...] | None = None  # a param's position, or a table's values
+    source: int | tuple[float, ...] | Port | None = None  # a param's position, or a table's values
 
     @property
     def is_padded(self) -> bool:
-        return self.scope not in (Scope.PARAM, Scope.TABLE)
+        return self.scope not in (Scope.PARAM, Scope.TABLE, Scope.TAPE)
 
 
 @dataclass(frozen=True)

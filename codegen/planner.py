@@ -33,7 +33,7 @@ from .program import Program
 from .stages import Task, Term, Write, group_tasks, reads
 from .storage import FINISH, PACK, Storage
 from .targets import Options
-from .timeline import PER_SEQUENCE, Position, place_nodes
+from .timeline import PER_SEQUENCE, Position
 
 _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 24, 192
 _SMALL_GROUP, _LARGE_GROUP = 24, 96
@@ -67,7 +67,7 @@ class _Planner:
     def __init__(self, program: Program, options: Options) -> None:
         self.program, self.options = program, options
         graph = lower(program, options)
-        self.storage = Storage(graph, place_nodes(graph), options, tiles.panel_vectors(options))
+        self.storage = Storage(program, graph, options, tiles.panel_vectors(options))
         self.sections: dict[Position, list[Node]] = defaultdict(list)
         for node in self.storage.nodes:
             self.sections[self.storage.position(node)].append(node)
@@ -130,12 +130,13 @@ class _Planner:
             return Transfer(Access(storage.of(node, here)), node.size, other)
 
         for node in needed:
-            if _has_role(node, Role.INPUT) or storage.position(node).sweep != here.sweep:
+            is_outside = _has_role(node, Role.INPUT) or storage.position(node).sweep != here.sweep
+            if is_outside and not storage.taped(node):
                 gathers.append(transfer(node))
         for node in nodes:
             if _has_role(node, Role.GIVEN):
                 gathers.append(transfer(node))
-            elif isinstance(node, Emit):
+            elif isinstance(node, Emit) and not storage.taped(base(node.args[0])):
                 access = storage.read(node.args[0], here)
                 scatters.append(
                     Transfer(access, node.size, self.program.writes[node.port], node.offset)

@@ -78,9 +78,8 @@ def form_products(graph: Graph, lanes: int) -> Graph:
             if weights.rate <= Rate.WEIGHTS:
                 axes = axes_of[node] = _Axes.of(signal, weights, node.axes)
                 seen = build.source_and_layout(_picked(signal, axes.batch, axes.rows, axes.depth))
-                families[*seen, len(axes.batch), len(axes.depth), positions[node].sweep].append(
-                    node
-                )
+                when = positions[node].sweep, positions[node].is_loop
+                families[*seen, len(axes.batch), len(axes.depth), when].append(node)
     family_of = {node: family for family in families.values() for node in family}
     products: dict[Node, Product] = {}
 

@@ -46,6 +46,13 @@ def drop_stop_gradients(graph: Graph) -> Graph:
 
 def split_concatenated_products(graph: Graph) -> Graph:
     """`W @ concat(x, h)` becomes `W1 @ x + W2 @ h`: no copy, and the first may leave the loop."""
+    users = consumers(graph.roots())
+
+    def feeds_only_products(node: Node) -> bool:
+        return all(
+            isinstance(u, Contract) or (isinstance(u, View) and feeds_only_products(u))
+            for u in users[node]
+        )
 
     def split(node: Node, args: tuple[Node, ...]) -> Node | None:
         if not isinstance(node, Contract) or min(arg.rate for arg in args) > Rate.WEIGHTS:
@@ -56,6 +63,8 @@ def split_concatenated_products(graph: Graph) -> Graph:
             return None
         if layout.pick([axis]) != Layout.dense([joined.size]) or not is_tiled(joined):
             return None
+        if not feeds_only_products(base(max(node.args, key=lambda arg: arg.rate))):
+            return None  # the copy is made anyway
         parts = [
             [tensors.narrow(arg, axis, p.offset, p.size) for arg in args] for p in joined.places
         ]
@@ -196,7 +205,9 @@ def push_slices(graph: Graph) -> Graph:
         if isinstance(node, View):
             requests[node.args[0]] += [k.through(node.layout) if k else node.layout for k in parts]
             continue
-        slices = [k for k in parts if k and k.is_injective and k.size < node.size]
+        slices = [
+            k for k in parts if k and k.is_injective and (k.size < node.size or _is_outer(node))
+        ]
         is_divided = slices == parts and sum(k.size for k in slices) <= node.size
         if isinstance(node, Map) and node.rate >= Rate.SEQUENCE and is_divided:
             wanted[node] = slices
@@ -223,6 +234,11 @@ def push_slices(graph: Graph) -> Graph:
             elif not isinstance(node, View):
                 built[node, None] = build.rebuild(node, [part(arg) for arg in node.args])
     return merge_equal(replace_roots(graph, part))
+
+
+def _is_outer(node: Node) -> bool:
+    """Whether all of a node's arguments are broadcast, so that it can be made in any order."""
+    return all(isinstance(arg, View) and arg.layout.repeated_axes for arg in node.args)
 
 
 def gather_biases(graph: Graph) -> Graph:

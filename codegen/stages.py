@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..dsl.ir import Assemble, Gather, Leaf, Map, Node, Reduce, Role, Scatter
+from ..dsl.ir import Assemble, Gather, Leaf, Map, Node, Rate, Reduce, Role, Scatter
 from ..dsl.layout import Layout, Shape, are_disjoint
 from ..dsl.traverse import postorder
 from .lowered import Assign, Copy, OuterTotal, Panels, Product, ScatterTotal, SumTotal, base
@@ -52,6 +52,10 @@ def group_tasks(nodes: Sequence[Node], exported: Collection[Node]) -> list[list[
     for task in tasks:
         if isinstance(task, Write) and isinstance(task.target, Assign):
             needs[task] += readers[task.target.state]  # states are updated in place
+        elif isinstance(task, Write) and isinstance(task.target, Leaf):
+            # An old value is copied while it is in a register anyway.
+            others = [r for r in readers[task.target.name] if r[1] and isinstance(r[0], Map)]
+            needs[task] += others[:1]
     order = postorder(tasks, lambda task: (need for need, _ in needs[task]))
     return _fuse(order, needs)
 
@@ -73,7 +77,22 @@ def _fuse(order: list[Task], needs: dict[Task, list[tuple[Task, bool]]]) -> list
         if last is not None and all(may_share for n, may_share in needs[task] if stage[n] == last):
             stage[task] = last
         stages[stage[task]].append(task)
+    # Whole stages join an earlier one that reads the same memory, which saves a pass over it.
+    for rank in sorted(stages):
+        outside = [
+            (stage[n], may) for task in stages[rank] for n, may in needs[task] if stage[n] != rank
+        ]
+        earliest = max((other + (not may_share) for other, may_share in outside), default=0)
+        for other in sorted(other for other in stages if earliest <= other < rank):
+            if ranked[other][1] == ranked[rank][1] and _read(stages[other]) & _read(stages[rank]):
+                stage |= dict.fromkeys(stages[rank], other)
+                stages[other] += stages.pop(rank)
+                break
     return [stages[rank] for rank in sorted(stages)]
+
+
+def _read(tasks: Sequence[Task]) -> set[Node]:
+    return {value for task in tasks for value, _ in reads(task) if value.rate >= Rate.SEQUENCE}
 
 
 def domain(task: Task) -> Shape:

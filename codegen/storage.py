@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
+from dataclasses import replace
 
 from ..dsl import build
-from ..dsl.ir import Graph, Leaf, Node, Rate, Role, Table, View
+from ..dsl.ir import Graph, Leaf, Map, Node, Rate, Role, Table, View
 from ..dsl.traverse import walk
-from .lowered import Assign, Panels, base, round_up, work_rate
+from .lowered import Assign, Copy, Emit, OuterTotal, Panels, Product, base, round_up, work_rate
 from .plan import Access, Buffer, Scope
+from .program import Port, Program, Use
 from .render import identifier
 from .targets import Options
-from .timeline import Position
+from .timeline import Position, place_nodes
 
 PACK, FINISH = Position(-1), Position(2**31)
 _LINE_BYTES = 64
@@ -22,9 +24,11 @@ _CONFLICTING_BYTES = 512
 
 class Storage:
     def __init__(
-        self, graph: Graph, positions: Mapping[Node, Position], options: Options, panel_vectors: int
+        self, program: Program, graph: Graph, options: Options, panel_vectors: int
     ) -> None:
-        self._graph, self._positions, self._options = graph, positions, options
+        """`graph` is the program's, lowered."""
+        self._program = program
+        self._graph, self._positions, self._options = graph, place_nodes(graph), options
         self._panel_width = panel_vectors * options.lanes
         self.buffers: dict[Hashable, Buffer] = {}
         self.nodes = [node for node in walk(graph.roots()) if not isinstance(node, View)]
@@ -47,6 +51,25 @@ class Storage:
                 value is node
             ):
                 return state
+        return None
+
+    def taped(self, node: Node) -> Port | None:
+        """The saved array in which stages write or read a value directly, sparing its copy."""
+        users = self.users[node]
+        if node.rate != Rate.STEP or self._options.lanes == 1:
+            return None
+        if any(isinstance(user, Product | OuterTotal) for user in users):
+            return None
+        if isinstance(node, Leaf) and node.role is Role.INPUT:
+            port = self._program.reads[node.name]
+            is_copied = any(isinstance(user, Emit) for user in users)
+            return port if port.argument.use is Use.SAVED and not is_copied else None
+        match [user for user in users if isinstance(user, Emit)]:
+            case [emit] if emit.size == node.size and isinstance(node, Leaf | Map | Copy):
+                port = self._program.writes[emit.port]
+                stays = all(self.position(u).sweep == self.position(node).sweep for u in users)
+                if port.argument.use is Use.SAVED and stays:
+                    return replace(port, part=(port.offset + emit.offset, node.shape))
         return None
 
     def read(self, value: Node, here: Position) -> Access:
@@ -74,6 +97,8 @@ class Storage:
                 return self._make(node, node, Scope.TABLE, tuple(node.values.ravel().tolist()))
         if state_name := self.starts_a_state(node):
             return self._state(state_name)
+        if port := self.taped(node):
+            return self._make(node, node, Scope.TAPE, port)
         if node.rate == Rate.STEP:
             is_local = here.is_loop and not self.is_exported(node) and not isinstance(node, Leaf)
             return self._make((node, here.sweep), node, Scope.SLOT if is_local else Scope.ROW)
@@ -89,7 +114,11 @@ class Storage:
         return self._make(name, self._graph.states[name].leaf, Scope.SLOT)
 
     def _make(
-        self, key: Hashable, node: Node, scope: Scope, source: int | tuple[float, ...] | None = None
+        self,
+        key: Hashable,
+        node: Node,
+        scope: Scope,
+        source: int | tuple[float, ...] | Port | None = None,
     ) -> Buffer:
         if key not in self.buffers:
             size = node.size
@@ -98,6 +127,8 @@ class Storage:
                     node.shape[0] * node.shape[1] * round_up(node.shape[2], self.panel_width(node))
                 )
             stride, real_bytes = round_up(size, self._options.lanes), self._options.real_bytes
+            if scope is Scope.TAPE:
+                stride = size
             has_rows = scope in (Scope.SLOT, Scope.ROW) and self._options.lanes > 1
             if has_rows and stride * real_bytes % _CONFLICTING_BYTES == 0:
                 stride += _LINE_BYTES // real_bytes

@@ -58,6 +58,7 @@ INLINE int accept(const host_form *form, const declaration *wanted, uintptr_t ob
         to->feature = next = stride;
     }
     if (has_time && layout == LAYOUT_NCT) to->step = next_axis(&reader, form->steps);
+    reader.fits &= wanted->follows_layout || to->feature == 1 || !form->steps || !form->batch;
     to->data = array->data;
     *span = extent_of(array, reader.bytes);
     return reader.fits && reader.axis == array->rank && (array->flags & flags) == flags;

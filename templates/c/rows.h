@@ -99,6 +99,12 @@ INLINE ptrdiff_t locate(outside o, const group *g, const chunk *c, ptrdiff_t row
     return o.start + (ptrdiff_t)(c->step[row] * o.array.step + sequence * o.array.sequence);
 }
 
+/* What a gradient needs of a row. The array is dense, so stages use it in place. */
+INLINE real *tape_row(const group *g, const chunk *c, int position, ptrdiff_t row) {
+    const outside tape = argument(g, position, HOLDS_REAL, 0, 0);
+    return (real *)tape.array.data + locate(tape, g, c, row);
+}
+
 /* Integers are kept as reals, which are exact up to this. */
 #define LARGEST_INTEGER 16777216
 
