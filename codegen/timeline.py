@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..dsl.ir import Contract, Graph, Leaf, Node, Rate, Role, View
+from ..dsl.ir import Contract, Graph, Leaf, Node, Rate, Reduce, Role, View
 from ..dsl.traverse import components, dependencies
 from .lowered import Emit, OuterTotal, Product, work_rate
 
@@ -66,6 +66,13 @@ def place_nodes(graph: Graph) -> dict[Node, Position]:
     for node in reversed(needs):
         if node not in settled and users[node] and node.rate == Rate.STEP:
             positions[node] = _latest(node, [positions[user] for user in users[node]])
+    # The same goes for a sum of what has now moved into a loop.
+    for node in (
+        node for node in needs if isinstance(node, Reduce | Contract) and node not in settled
+    ):
+        ready = _earliest(node, [positions[need] for need in needs[node]])
+        if ready.is_loop and any(positions[n] == ready and n.size > node.size for n in needs[node]):
+            positions[node] = ready
     return _without_needless_sweeps(positions)
 
 
