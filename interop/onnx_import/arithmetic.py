@@ -14,8 +14,8 @@ import onnx
 from ...dsl.ir import Array, DType
 from ..operators import FORMULAS, PREDICATES, REDUCTIONS, substituted
 from ..script import literal
-from .shapes import Integers, axis_keyword, squeeze
-from .signal import TIME, Refusal, Signal, Tensor, dtype_of, feature_axis, normal_axis
+from .shapes import Integers, axis_keyword, squeeze, unsqueeze
+from .signal import TIME, Refusal, Signal, Tensor, dtype_of, feature_axis, normal_axis, roles_of
 from .site import Site, handles
 
 # A function of each element, a plain reduction, then a function of its result.
@@ -119,7 +119,7 @@ def reduce(site: Site, function: str, x: Signal, axes: Integers) -> Signal:
         return x
     code = site.last(_running(site, "sum" if function == "mean" else function, x), False)
     if function == "mean":
-        code += " / " + site.last(_running(site, "sum", Signal("1", (), (), ())), False)
+        code += " / " + site.last(f"{site.clock()} + 1", False)
     shape = tuple(1 if axis in timed else size for axis, size in enumerate(x.shape))
     like = x.with_axes(shape, [role.replace(TIME, "") for role in x.roles])
     return site.let(code, like, x.held, is_flipped=False)
@@ -174,6 +174,21 @@ def _argmax(
     held = tuple(shape[a] for a in wide if a != axis)
     result = site.let(code, x, held, shape=shape, dtype=DType.INT)
     return result if keepdims else squeeze(site, result, axes=[axis])
+
+
+@handles("GatherElements")
+def _gather_elements(site: Site, x: Tensor, indices: Tensor, *, axis: int = 0) -> Signal:
+    """As a masked sum, which also serves along time."""
+    axis, wanted = normal_axis(axis, x.ndim), site.spread(indices, roles_of(indices))
+    count = x.shape[feature_axis(wanted, axis, "has its indices along")]
+    is_timed = roles_of(x)[axis] == TIME
+    length = f"({site.last(site.clock(), False)} + 1)" if is_timed else count
+    wanted = site.apply(f"where(a < 0, a + {length}, a)", wanted)
+    positions = np.arange(count).reshape(-1, *[1] * (x.ndim - axis - 1))
+    options = unsqueeze(site, site.spread(x, roles_of(x)), axes=[axis])
+    wanted = unsqueeze(site, wanted, axes=[axis + 1])
+    chosen = site.apply("where(a == b, c, 0)", wanted, positions, options, dtype=options.dtype)
+    return squeeze(site, reduce(site, "sum", chosen, [axis + 1]), axes=[axis + 1])
 
 
 @handles("CumSum")
@@ -236,6 +251,16 @@ def _normalise(
     unit = _along_last(site, f"{function}({{}}, eps={real(epsilon)})", x, axes)
     result = site.apply("a * b", unit or site.apply("a * b", centred, inverse), scale)
     return [result if bias is None else site.apply("a + b", result, bias), mean, inverse]
+
+
+@handles("InstanceNormalization")
+def _instance_norm(
+    site: Site, x: Signal, scale: Array, bias: Array, *, epsilon: float = 1e-5
+) -> Signal:
+    sizes = (-1, *[1] * (x.ndim - 2))
+    return _normalise(site, x, scale.reshape(sizes), bias.reshape(sizes), axis=2, epsilon=epsilon)[
+        0
+    ]
 
 
 @handles("BatchNormalization")

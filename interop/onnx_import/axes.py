@@ -6,6 +6,7 @@ A reading under which every node translates is right, as each handler checks wha
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from .signal import BATCH, TIME, Signal
 FREE = -1
 # Free sizes are folded like any other, with each of these in turn; the results must agree.
 PROBES = ({TIME: 211, BATCH: 11}, {TIME: 223, BATCH: 13})
+_BATCH_NAME = re.compile(r"[nb]$|.*batch", re.IGNORECASE)
 _MOST_PER_SIZES = 256
 
 
@@ -77,7 +79,12 @@ def _placings(value: Input, sizes: Mapping[str, int]) -> list[tuple[str, ...]]:
         placed = dict(zip(axes, sizes, strict=True))
         if all(axis in placed for axis, size in enumerate(own) if size == FREE):
             placings.append(tuple(placed.get(axis, "") for axis in range(len(own))))
-    return sorted(dict.fromkeys(placings), key=lambda roles: roles.count(""))
+
+    def doubt(roles: tuple[str, ...]) -> tuple[int, int]:
+        pairs = zip(value.sizes, roles, strict=True)
+        return roles.count(""), sum(r == TIME and bool(_BATCH_NAME.match(str(s))) for s, r in pairs)
+
+    return sorted(dict.fromkeys(placings), key=doubt)
 
 
 def _is_consistent(

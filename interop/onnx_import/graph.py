@@ -196,6 +196,8 @@ class _Pass:
         if not any(isinstance(port, Port) for port in ports):
             script.output(script.name("nothing"), "0")
         script.notes.append(f"Converted from {problem.name}.")
+        if not self.is_timed:
+            script.notes.append("One run of that graph is one step of this cell.")
         if carried := [*plan.pairs, *plan.finals]:
             script.notes.append(f"The cell's state stands for {', '.join(carried)}.")
         for port in self.draft.givens:

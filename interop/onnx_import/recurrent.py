@@ -271,9 +271,7 @@ class _Layer:
         y = script.let(f"{name}({value}{''.join(starts)})", f"{name}_y", is_pinned=True)
         news = [f"{name}.{state}{PRIME}" for state in self.starts]
         if self.limit:
-            step = script.state("step", ())
-            script.update(step, f"{step} + 1")
-            is_valid = script.let(f"{step} < {self.limit}", "is_valid")
+            is_valid = script.let(f"{site.clock()} < {self.limit}", "is_valid")
             for state, new in zip(self.starts, news, strict=True):
                 script.update(f"{name}.{state}", f"where({is_valid}, {new}, {name}.{state})")
             y = script.let(f"where({is_valid}, {y}, 0.0)")

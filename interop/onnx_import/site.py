@@ -56,6 +56,7 @@ class Draft:
     givens: list[Port] = field(default_factory=list)
     starts: dict[str, frozenset[str]] = field(default_factory=dict)  # what each state starts from
     lengths: set[str] = field(default_factory=set)  # graph inputs that `lengths=` stands for
+    clock: str = ""
     recurs: bool = False
     has_backward: bool = False
     params: dict[tuple[Shape, bytes], str] = field(default_factory=dict)
@@ -156,6 +157,7 @@ class Site:
         """Signals of one rank that agree on their roles."""
         rank = max(tensor.ndim for tensor in tensors)
         tensors = [widened(tensor, rank) for tensor in tensors]
+        tensors = [self._with_clock(tensor, tensors) for tensor in tensors]
         roles = [max(column) for column in zip(*map(roles_of, tensors), strict=True)]
         if any("".join(roles).count(role) > 1 for role in AXIS_WORDS):
             raise Refusal("it pairs different steps or sequences with each other")
@@ -165,6 +167,30 @@ class Site:
         signals = [self.spread(tensor, roles) for tensor in tensors]
         is_flipped = any(signal.is_flipped for signal in timed)
         return [replace(signal, is_flipped=is_flipped) for signal in signals]
+
+    def _with_clock(self, tensor: Tensor, others: Sequence[Tensor]) -> Tensor:
+        """The constant 0, 1, ... T - 1 counts steps, unless it meets features or sequences."""
+        steps = self.draft.sizes.get(TIME, 0)
+        if (
+            isinstance(tensor, Signal)
+            or self.is_nested
+            or not steps == tensor.size == max(tensor.shape, default=1)
+        ):
+            return tensor
+        axis = tensor.shape.index(steps)
+        met = [v for v in others if isinstance(v, Signal) and v.shape[axis] != 1]
+        is_time = all(signal.roles[axis] == TIME and not signal.is_flipped for signal in met)
+        if not (is_time and np.array_equal(tensor.ravel(), np.arange(steps))):
+            return tensor
+        roles = tuple(TIME * (k == axis) for k in range(tensor.ndim))
+        return Signal(self.clock(), (), tensor.shape, roles, dtype_of(tensor))
+
+    def clock(self) -> str:
+        """Code for the number of steps before this one."""
+        if not self.draft.clock:
+            self.draft.clock = name = self.script.state("step", (), ": int")
+            self.script.update(name, f"{name} + 1")
+        return self.draft.clock
 
     def apply(self, formula: str, *tensors: Tensor, dtype: DType | None = None) -> Signal:
         """An element-wise formula over `a`, `b` and `c`, with broadcasting."""

@@ -23,6 +23,7 @@ WEIGHTS = {
     "kernel": normal(4, 2, 3),
     "depthwise": normal(6, 1, 3),
     "temporal": normal(4, 6, 3),
+    "two": normal(2),
     "four": normal(4),
     "table": normal(6, 7),
 }
@@ -113,6 +114,15 @@ BODIES = [
         "e = Slice(d, a, b, k)\n y = Transpose <perm = [2, 0, 1]> (e)",
     ),
     along_time("BatchNormalization(c, vector, vector, vector, positive)"),
+    by_frames("InstanceNormalization(c, two, two)"),
+    "a = ArgMax <axis = -1> (m)\n y = GatherElements <axis = -1> (m, a)",
+    # Positions along time that are computed: one counts from the end, the other from the start.
+    ints("k", 0)
+    + "s = ReduceMax(h, k)\n"
+    + real("c", 0.7)
+    + "g = Greater(s, c)\n"
+    + ints("i", -2)
+    + "j = Where(g, i, one)\n e = GatherElements(h, j)\n y = Squeeze(e, k)",
     # A layer run backwards, as Keras spells it.
     ints("a", -1) + ints("b", -(2**62)) + ints("k", 0) + "f = Slice(x, a, b, k, a)\n"
     "g = RNN <hidden_size = 6> (f, w, r)\n s = Squeeze(g, one)\n u = Slice(s, a, b, k, a)\n"
