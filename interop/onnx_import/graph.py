@@ -126,6 +126,7 @@ class _Pass:
         fed = {name: [k for k, v in plan.starts.items() if v == {name}] for name in plan.pairs}
         self.draft = Draft(
             reading.probed(probe),
+            frozenset(role for role, size in reading.sizes.items() if size == FREE),
             problem.opset,
             problem.is_exact,
             reading.unrolling,

@@ -27,6 +27,7 @@ from .signal import (
 from .site import Site, handles, widened
 
 Integers = Sequence[int]
+_ENDLESS = 10**8  # exporters write "to the end" as one huge number or another
 
 
 @handles("Identity")
@@ -202,6 +203,9 @@ def _slice(
         # Going backwards, ONNX clamps the start to the first element; Python would give nothing.
         start = max(starts[k], -x.shape[axis])
         picked = range(x.shape[axis])[start : ends[k] : step]
+        beyond = [n for n in (starts[k], ends[k]) if x.shape[axis] + 1 < abs(n) < _ENDLESS]
+        if beyond and site.draft.free.intersection(x.roles[axis]):
+            raise Refusal(f"it cuts a free axis at {beyond[0]}")
         if x.roles[axis] == TIME:
             x = _slice_time(site, x, axis, picked)
         elif picked != range(x.shape[axis]):

@@ -46,6 +46,7 @@ class Draft:
     """One translation of a whole graph."""
 
     sizes: Mapping[str, int]  # of time and batch, where tensors have those axes
+    free: frozenset[str]  # those of the two whose size is only a probe
     opset: int
     is_exact: bool  # the caller converts arrays at the boundary, so any tensor can cross it
     unrolling: int

@@ -207,6 +207,7 @@ def test_every_operation_has_a_spelling_in_onnx():
             "s = Shape <end = 1> (h)\n f = Cast <to = 1> (s)\n y = Div(h, f)",
             ["Div 'y': it computes with a free size"],
         ),
+        (ints("a", 0) + ints("b", 900) + "y = Slice(h, a, b)", ["cuts a free axis at 900"]),
         ("y = MatMul(h, four)", ["MatMul 'y': it cannot multiply"]),
         ("y = RandomNormalLike(vector)", ["RandomNormalLike 'y'"]),
         ("y = com.example.Fused(h)", ["domain com.example"]),
