@@ -37,6 +37,7 @@ def lower(program: Program, options: Options) -> Graph:
     graph = simplify.drop_stop_gradients(program.graph)
     graph = products.form_totals(graph, options.lanes)
     graph = simplify.split_concatenated_products(graph)
+    graph = simplify.push_slices(graph)
     graph = simplify.skip_zero_padding(graph)
     graph = simplify.spell_out_short_sums(graph)
     graph = products.form_products(graph, options.lanes)

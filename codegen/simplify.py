@@ -194,12 +194,15 @@ def _restore(result: Node, order: Sequence[int], original: Node) -> Node:
 
 
 def push_slices(graph: Graph) -> Graph:
-    """`split(a + b)` becomes `split(a) + split(b)`, so that sums fuse with what uses each part."""
+    """`split(a + b)` becomes `split(a) + split(b)`, so that sums fuse with what uses each part.
+
+    A contraction is sliced too, if some of it is never used.
+    """
     order = walk(graph.roots())
     # What is read of each node: None is all of it.
     requests: dict[Node, list[Layout | None]] = defaultdict(list)
     requests.update({root: [None] for root in graph.roots()})
-    wanted: dict[Node, list[Layout]] = {}
+    wanted: dict[Node, dict[Layout, Layout]] = {}  # each slice, and what it needs of the arguments
     for node in reversed(order):
         parts = list(dict.fromkeys(requests[node]))
         if isinstance(node, View):
@@ -208,11 +211,14 @@ def push_slices(graph: Graph) -> Graph:
         slices = [
             k for k in parts if k and k.is_injective and (k.size < node.size or _is_outer(node))
         ]
-        is_divided = slices == parts and sum(k.size for k in slices) <= node.size
-        if isinstance(node, Map) and node.rate >= Rate.SEQUENCE and is_divided:
-            wanted[node] = slices
+        unused = node.size - sum(k.size for k in slices)
+        gains = unused >= 0 if isinstance(node, Map) else isinstance(node, Contract) and unused > 0
+        if gains and slices == parts and node.rate >= Rate.SEQUENCE:
+            operands = {k: operand for k in slices if (operand := _of_operands(node, k))}
+            if len(operands) == len(slices):
+                wanted[node] = operands
         for arg in node.args:
-            requests[arg] += wanted.get(node) or [None]
+            requests[arg] += wanted[node].values() if node in wanted else [None]
     built: dict[tuple[Node, Layout | None], Node] = {}
 
     def part(node: Node, layout: Layout | None = None) -> Node:
@@ -227,13 +233,25 @@ def push_slices(graph: Graph) -> Graph:
 
     for node in order:
         with originating(node.origin):
-            if isinstance(node, Map) and node in wanted:
-                for layout in wanted[node]:
-                    args = [part(arg, layout) for arg in node.args]
-                    built[node, layout] = build.apply(node.operation, *args)
-            elif not isinstance(node, View):
+            for layout, inner in wanted.get(node, {}).items():
+                args = [part(arg, inner) for arg in node.args]
+                terms = build.apply(node.operation if isinstance(node, Map) else "mul", *args)
+                built[node, layout] = build.reduce(
+                    "add", terms, range(len(layout.shape), len(inner.shape))
+                )
+            if node not in wanted and not isinstance(node, View):
                 built[node, None] = build.rebuild(node, [part(arg) for arg in node.args])
     return merge_equal(replace_roots(graph, part))
+
+
+def _of_operands(node: Node, layout: Layout) -> Layout | None:
+    """What a slice of a result reads of the arguments. Summed axes come last."""
+    if not isinstance(node, Contract):
+        return layout
+    whole = Layout.dense(node.args[0].shape)
+    summed = whole.pick(node.axes)
+    kept = layout.through(whole.pick(a for a in range(len(whole.shape)) if a not in node.axes))
+    return kept and Layout(kept.shape + summed.shape, kept.strides + summed.strides, kept.offset)
 
 
 def _is_outer(node: Node) -> bool:
