@@ -9,51 +9,96 @@ import torch
 from torch import Tensor
 
 from ..runtime.signature import Extent
-from .variant import Choices, Tensors, Variant
+from .variant import Tensors, Variant
+
+# Whether `torch.func.grad`, `vmap` or the like is running: its tensors have no memory of their own.
+is_transformed = torch._C._are_functorch_transforms_active
 
 
 def run_eagerly(
-    variant: Variant, choices: Choices, tensors: Tensors, lengths: Tensor | None, extent: Extent
+    variant: Variant, tensors: Tensors, lengths: Tensor | None, extent: Extent
 ) -> Sequence[Tensor]:
-    if choices.needed:
-        return _Forward.apply(variant, extent, lengths, *tensors)  # type: ignore[no-any-return, no-untyped-call]
-    return variant.forward(variant.checked(tensors, lengths, extent))
+    if not variant.has_gradients:
+        return variant.forward(variant.checked(tensors, lengths, extent))
+    function: Any = _TransformableForward if is_transformed() else _Forward
+    return function.apply(variant, extent, lengths, *tensors)[: variant.result_count]  # type: ignore[no-any-return]
 
 
 def refuse_second_gradient(*_: Any) -> NoReturn:
     raise NotImplementedError("cellc does not compute the gradient of a gradient")
 
 
+def _forward(variant: Variant, extent: Extent, lengths: Any, *tensors: Any) -> tuple[Tensor, ...]:
+    return tuple(variant.forward(variant.checked(tensors, lengths, extent)))
+
+
+def _remember(context: Any, inputs: Sequence[Any], written: Sequence[Tensor]) -> None:
+    variant, extent, *tensors = inputs
+    context.call = variant, extent
+    context.set_materialize_grads(False)
+    context.save_for_backward(*tensors, *written[variant.result_count :])
+
+
+def _gradients(
+    variant: Variant, extent: Extent, lengths: Any, *saved_and_seeds: Any
+) -> tuple[Tensor | None, ...]:
+    count, first_seed = variant.tensor_count, len(saved_and_seeds) - variant.result_count
+    # Checked again, as an assignment to `.data` since the forward pass goes unnoticed by autograd.
+    call = variant.checked(saved_and_seeds[:count], lengths, extent)
+    tape, seeds = saved_and_seeds[count:first_seed], saved_and_seeds[first_seed:]
+    return tuple(variant.backward(call, tape, seeds))
+
+
+def _backward(context: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+    variant, extent = context.call
+    compute: Any = _Backward.apply if torch.is_grad_enabled() or is_transformed() else _gradients
+    seeds = seeds[: variant.result_count]
+    return None, None, None, *compute(variant, extent, *context.saved_tensors, *seeds)
+
+
+def _looped(function: Any, size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> Any:
+    """A rule for `vmap`: one call for each slice."""
+    calls = [
+        [
+            a.select(axis, k) if type(axis) is int else a
+            for a, axis in zip(arguments, axes, strict=True)
+        ]
+        for k in range(size)
+    ]
+    results = zip(*(function.apply(*call) for call in calls), strict=True)
+    stacked = tuple(None if parts[0] is None else torch.stack(parts) for parts in results)
+    return stacked, tuple(None if result is None else 0 for result in stacked)
+
+
 class _Forward(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, variant: Variant, extent: Extent, lengths: Tensor | None, *tensors: Tensor
-    ) -> tuple[Tensor, ...]:
-        written = variant.forward(variant.checked(tensors, lengths, extent))
-        context.call = variant, extent, len(tensors)
-        context.set_materialize_grads(False)
-        context.save_for_backward(lengths, *tensors, *written[variant.result_count :])
-        return tuple(written[: variant.result_count])
+    """Without `setup_context`, which would make `apply` several times as slow."""
 
     @staticmethod
-    def backward(context: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
-        variant, extent, count = context.call
-        lengths, *saved = context.saved_tensors
-        tensors, tape = saved[:count], saved[count:]
-        call = variant.checked(tensors, lengths, extent)
-        if torch.is_grad_enabled():
-            gradients = _Final.apply(lambda: variant.backward(call, tape, seeds), *tensors, *seeds)  # type: ignore[no-untyped-call]
-        else:
-            gradients = variant.backward(call, tape, seeds)
-        gradients = [g if t is not None else None for g, t in zip(gradients, tensors, strict=True)]
-        return None, None, None, *gradients
+    def forward(context: Any, *arguments: Any) -> tuple[Tensor, ...]:
+        written = _forward(*arguments)
+        _remember(context, arguments, written)
+        return written[: arguments[0].result_count]
+
+    backward = staticmethod(_backward)
 
 
-class _Final(torch.autograd.Function):
-    """Makes gradients depend on all that they came from, so that differentiating them fails."""
+class _TransformableForward(torch.autograd.Function):
+    forward = staticmethod(_forward)  # type: ignore[assignment]
+    setup_context = staticmethod(_remember)  # type: ignore[assignment]
+    backward = staticmethod(_backward)
 
     @staticmethod
-    def forward(context: Any, compute: Any, *_: Tensor | None) -> tuple[Tensor | None, ...]:
-        return tuple(compute())
+    def vmap(info: Any, axes: Sequence[Any], *arguments: Any) -> Any:
+        return _looped(_TransformableForward, info.batch_size, axes, arguments)
 
+
+class _Backward(torch.autograd.Function):
+    """Ties gradients to all that they came from, so that differentiating them is an error."""
+
+    forward = staticmethod(_gradients)  # type: ignore[assignment]
+    setup_context = staticmethod(lambda *_: None)  # type: ignore[assignment]
     backward = staticmethod(refuse_second_gradient)
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[Any], *arguments: Any) -> Any:
+        return _looped(_Backward, info.batch_size, axes, arguments)

@@ -15,10 +15,11 @@ from ..dsl.layout import Shape
 from ..runtime.cell import Cell
 from ..runtime.signature import Extent
 from . import library
-from .eager import run_eagerly
+from .eager import is_transformed, run_eagerly
 from .variant import Choices, TensorError, Tensors
 
 _PLAIN = frozenset([Tensor, torch.nn.Parameter, type(None)])
+_META = torch.device("meta")
 
 
 class Operator:
@@ -70,15 +71,12 @@ class Operator:
             ]
             place = len(self.inputs) + len(self.givens)
             tensors[place:place] = extras if resets is None else [*extras, resets]
-        needed = ()
-        if torch.is_grad_enabled():
-            needed = tuple([tensor is not None and tensor.requires_grad for tensor in tensors])
-        choices = Choices(layout, resets is not None, real, device, needed if any(needed) else ())
+        choices = Choices(layout, resets is not None, real, device, _needed(tensors))
         if torch.compiler.is_compiling() or is_traced(tensors, device):
             results = library.run(self.key, choices, tensors, lengths, extent)
             results = results[: len(self.outputs) + len(self.states)]
         else:
-            results = run_eagerly(self._variants(choices), choices, tensors, lengths, extent)
+            results = run_eagerly(self._variants(choices), tensors, lengths, extent)
         if stored != real:
             return [r.to(stored) if r.is_floating_point() else r for r in results]
         return results
@@ -131,6 +129,15 @@ def find_weight(module: Any, name: str) -> Any:
     return found
 
 
+def _needed(tensors: Tensors) -> tuple[bool, ...]:
+    if is_transformed():  # the tensors of `vmap` do not tell whether they need a gradient
+        return tuple([tensor is not None and tensor.is_floating_point() for tensor in tensors])
+    if not torch.is_grad_enabled():
+        return ()
+    needed = [tensor is not None and tensor.requires_grad for tensor in tensors]
+    return tuple(needed) if any(needed) else ()
+
+
 def _model(values: Tensors) -> Tensor:
     """A tensor with the type and the device of a call that has no weights."""
     present = [value for value in values if value is not None]
@@ -145,5 +152,5 @@ def _noise_shape(shape: Shape, is_per_step: bool, layout: str, extent: Extent) -
 
 def is_traced(tensors: Tensors, device: torch.device) -> bool:
     """Whether something watches the dispatcher, or the tensors may have no memory to point at."""
-    is_plain = _PLAIN.issuperset(map(type, tensors))
-    return not is_plain or device.type == "meta" or torch.jit.is_tracing()
+    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    return bool(is_watched) or device == _META or not _PLAIN.issuperset(map(type, tensors))

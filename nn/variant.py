@@ -52,9 +52,10 @@ class Variant:
         self._reads = [argument for argument in program.arguments if not argument.is_written]
         self.result_count = len(program.arguments) - len(self._reads)
         targets = [*((a.use, a.name) for a in self._reads), *((Use.PARAM, k) for k in graph.params)]
-        self._positions = {target: k for k, target in enumerate(targets)}
         asked = {target for target, is_needed in zip(targets, needed, strict=False) if is_needed}
         self.trainer = Trainer(program, _widened(asked, differentiable(program)), runner)
+        self._asked = [target if target in asked else None for target in targets]
+        self.has_gradients, self.tensor_count = bool(asked), len(targets)
         self._expected = functools.lru_cache(MOST_EXTENTS)(self._expectations)
 
     def checked(self, tensors: Tensors, lengths: Tensor | None, extent: Extent) -> Call:
@@ -69,10 +70,8 @@ class Variant:
     def backward(self, call: Call, tape: Tensors, seeds: Tensors) -> list[Tensor | None]:
         """A gradient, or None, for each of the call's tensors."""
         passes = self.trainer.passes(call.extent)
-        gradients: list[Tensor | None] = [None] * len(self._positions)
-        for target, value in zip(passes.targets, passes.backward(call, tape, seeds), strict=True):
-            gradients[self._positions[target]] = value
-        return gradients
+        found = dict(zip(passes.targets, passes.backward(call, tape, seeds), strict=True))
+        return [*map(found.get, self._asked)]
 
     def written(self, extent: Extent) -> list[Expected]:
         """What `forward` returns."""
