@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import torch
 
 from .cases import Case, Shape, Target, draw_weights, fresh_shapes, initial_state
@@ -59,11 +60,14 @@ CUSTOM_SHAPES = [
 
 
 @torch.inference_mode()
-def measure(shape, options):
+def measure(shape, options, layout="TNC"):
+    """Only cellc is given another layout: the peers keep the one that suits them best."""
     cell, x = shape.cell(), shape.input()
     weights = draw_weights(cell)
-    module = cell.compile(weights=weights, threads=options.threads)
-    state = initial_state(module, shape)
+    state = initial_state(cell.compile(weights=weights), shape)
+    order = ["TNC".index(axis) for axis in layout]
+    arranged = x.transpose(order).copy()
+    module = cell.compile(weights=weights, threads=options.threads, layout=layout)
     if shape.name in BUILT_IN:
         theirs = loaded(getattr(torch.nn, shape.name)(shape.I, shape.H), first_layer(weights))
         peers = {
@@ -74,7 +78,7 @@ def measure(shape, options):
         loop = partial(torch_loop_runners, shape.name, weights, x, state)
         peers = {"torch": partial(loop, False), "torch.compile": partial(loop, True)}
     peers["jax"] = partial(jax_runners, EQUATIONS[shape.name], weights, (x, dict(state)), options)
-    ours = Runner(lambda: module(x))
+    ours = Runner(lambda: module(arranged), lambda r: {"y": r[0].transpose(np.argsort(order))})
     return contest(ours, peers, options, shape.flops(weights), OUTLIERS.get(shape.name, 0))
 
 

@@ -17,6 +17,7 @@ from . import (
     sequences,
     spellings,
     step,
+    sweep,
     training,
 )
 from .cases import PEERS, Options, Skipped
@@ -33,6 +34,7 @@ CLASSES = {
     "models": models.cases,
     "spellings": spellings.cases,
     "sequences": sequences.cases,
+    "sweep": sweep.cases,
     "compile": compiling.cases,
 }
 
