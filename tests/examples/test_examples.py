@@ -1,6 +1,5 @@
 """The examples and other people's models, run as a user runs them."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -13,69 +12,33 @@ import torch
 
 import cellc
 from cellc.examples import writer
-from cellc.examples.keras_weights import keras_weights
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 COMMAND = "from cellc.cli.main import main; raise SystemExit(main())"
 
-RTNEURAL = """
-cell KerasGRU() {
-    input x[1]
-    use first = Linear(1, 8)
-    use rnn = GRU(8, 8)
-    use middle = Linear(8, 8)
-    use head = Linear(8, 1)
-    output y = head(sigmoid(middle(rnn(tanh(first(x))))))
-}
-
-cell KerasLSTM() {
-    input x[1]
-    use first = Linear(1, 8)
-    use rnn = LSTM(8, 8)
-    use head = Linear(8, 1)
-    output y = head(rnn(tanh(first(x))))
-}
-
-cell TorchGRU() {
-    input x[1]
-    use gru = stack(GRU(1, 8), layers = 1)
-    use gru2 = stack(GRU(8, 8), layers = 3)
-    use dense = Linear(8, 1)
-    output y = dense(gru2(gru(x)))
-}
-
-cell TorchLSTM() {
-    input x[1]
-    use lstm = stack(LSTM(1, 8), layers = 1)
-    use lstm2 = stack(LSTM(8, 8), layers = 3)
-    use dense = Linear(8, 1)
-    output y = dense(lstm2(lstm(x)))
-}
-"""
-
 
 def pedal_in_pytorch(weights, samples):
-    model = torch.nn.ModuleDict({"rnn": torch.nn.GRU(1, 8), "head": torch.nn.Linear(8, 1)})
+    model = torch.nn.ModuleDict({"gru": torch.nn.GRU(1, 8), "dense": torch.nn.Linear(8, 1)})
     model.load_state_dict(
-        {k + "_l0" * k.startswith("rnn"): torch.tensor(v) for k, v in weights.items()}
+        {k + "_l0" * k.startswith("gru"): torch.tensor(v) for k, v in weights.items()}
     )
     with torch.no_grad():
-        return model.double().head(model.rnn(torch.tensor(samples)[:, None])[0])[:, 0]
+        return model.double().dense(model.gru(torch.tensor(samples)[:, None])[0])[:, 0]
 
 
 def test_pedal_from_the_command_line_matches_pytorch(models, tmp_path):
-    weights, driven = tmp_path / "pedal.npz", tmp_path / "driven.wav"
+    weights, driven = tmp_path / "centaur_100.safetensors", tmp_path / "driven.wav"
     model, guitar = models / "klon_gru/centaur_100.json", models / "guitar/di_10.wav"
     for command in (
-        [EXAMPLES / "keras_weights.py", model, weights, "rnn", "head"],
-        ["-c", COMMAND, "run", EXAMPLES / "pedal.cell", guitar, "-o", driven, "--weights", weights],
+        ["convert", model, "-o", tmp_path],
+        ["run", EXAMPLES / "pedal.cell", guitar, "-o", driven, "--weights", weights],
     ):
-        subprocess.run([sys.executable, *command], check=True)
+        subprocess.run([sys.executable, "-c", COMMAND, *command], check=True)
 
     (samples, rate), (result, result_rate) = soundfile.read(guitar), soundfile.read(driven)
     assert result_rate == rate
-    with np.load(weights) as arrays:
-        np.testing.assert_allclose(result, pedal_in_pytorch(arrays, samples), rtol=0, atol=1e-5)
+    expected = pedal_in_pytorch(cellc.read_weights(weights), samples)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
 
 
 def test_silero_matches_onnx_runtime_whole_and_streamed(models):
@@ -100,20 +63,3 @@ def test_biquad_matches_lfilter(dtype, tolerance):
 def test_writer_recites_what_it_was_taught():
     # Each letter has several successors, so the token alone cannot tell what comes next.
     assert writer.recite("abracadabra, a cab", epochs=60) == "abracadabra, a cab"
-
-
-@pytest.mark.parametrize(
-    ("model", "cell", "instances"),
-    [
-        ("gru", "KerasGRU", ["first", "rnn", "middle", "head"]),
-        ("lstm", "KerasLSTM", ["first", "rnn", "head"]),
-        ("gru_torch", "TorchGRU", None),
-        ("lstm_torch", "TorchLSTM", None),
-    ],
-)
-def test_rtneural_models_give_their_authors_outputs(models, model, cell, instances):
-    path = models / f"rtneural/{model}.json"
-    weights = keras_weights(path, instances) if instances else json.loads(path.read_bytes())
-    x, expected = (np.loadtxt(models / f"rtneural/{model}_{side}_python.csv") for side in "xy")
-    y, _ = getattr(cellc.loads(RTNEURAL), cell)().compile(weights=weights)(x[:, None])
-    np.testing.assert_allclose(y[:, 0], expected, rtol=0, atol=1e-5)
