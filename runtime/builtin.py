@@ -6,7 +6,6 @@ The C side calls only functions of the stable ABIs of CPython and NumPy, through
 from __future__ import annotations
 
 import ctypes
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ def forward_function(library: Any, form: Any, names: Sequence[str]) -> Callable[
     bind = _python(
         "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
     )
-    method = address(library.host_forward_method(_function_table()))
+    method = address(library.host_forward_method(_FUNCTION_TABLE))
     function: Callable[..., Any] = bind(method, (address(form), *names, form), None)
     return function
 
@@ -35,7 +34,6 @@ def _python(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-@functools.cache
 def _function_table() -> Any:
     unwrap = _python("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     known = {
@@ -50,3 +48,7 @@ def _function_table() -> Any:
         value = known.get(name) or ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
         setattr(table, name, ffi.cast(field.type, value))
     return table
+
+
+# Made on import: libraries keep its address, so racing first calls must not each make one.
+_FUNCTION_TABLE = _function_table()

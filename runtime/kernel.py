@@ -14,16 +14,18 @@ import numpy as np
 from ..codegen.program import Program
 from ..codegen.targets import Options
 from ..dsl.ir import Array
+from ..dsl.limits import RUN_TIME_INTEGER
 from ..dsl.printing import show_graph
 from .arrays import aligned_bytes
 from .cache import built_library
+from .machine import inherits_threads
 from .signature import LAYOUTS, Extent, Signature
 from .toolchain import BuildError
 
 ffi = cffi.FFI()
 ffi.cdef(resources.files("cellc.templates").joinpath("host_api.h").read_text(encoding="utf-8"))
 
-is_forked = ffi.new("int *")
+is_forked = ffi.new("int *", inherits_threads())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: is_forked.__setitem__(0, 1))
 
@@ -92,7 +94,9 @@ class Kernel:
 
     def raise_for(self, status: int) -> None:
         if status == self.library.HOST_BAD_INDEX:
-            raise ValueError("an index is outside its table")
+            raise ValueError(
+                f"an index is outside its table, or an integer outside ±{RUN_TIME_INTEGER:,}"
+            )
         if status == self.library.HOST_NO_MEMORY:
             raise MemoryError("cannot allocate the workspace for this call")
         if status:

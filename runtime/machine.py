@@ -11,6 +11,8 @@ from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[impor
 
 from ..codegen.targets import TARGETS, Target
 
+_FORKED_WITHOUT_EXEC = 0x40
+
 
 def can_run(target: Target) -> bool:
     return all(__cpu_features__.get(feature) for feature in target.features)
@@ -30,6 +32,18 @@ def runnable_target(name: str | None) -> Target:
     if not can_run(target):
         raise ValueError(f"this CPU lacks the instructions of the target {name!r}")
     return target
+
+
+def inherits_threads() -> bool:
+    """Whether this process was forked, before cellc was imported, from one that had OpenMP.
+
+    OpenMP would wait for ever for the parent's threads. Only Linux can tell.
+    """
+    with contextlib.suppress(OSError):
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        if flags & _FORKED_WITHOUT_EXEC:
+            return b"/libgomp" in Path("/proc/self/maps").read_bytes()
+    return False
 
 
 def usable_cpus() -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from .cell import Cell
     from .vjp import Differentiator, Pull
 
+# OpenMP ends the process if it cannot start a thread.
+MOST_THREADS = 1024
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -43,8 +46,8 @@ class Settings:
             raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {self.layout!r}")
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {self.dtype!r}")
-        if self.threads is not None and operator.index(self.threads) < 1:
-            raise ValueError(f"threads must be at least 1, not {self.threads}")
+        if self.threads is not None and not 1 <= operator.index(self.threads) <= MOST_THREADS:
+            raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {self.threads}")
         if self.precision not in (None, np.dtype(self.dtype).name):
             raise ValueError(f"precision {self.precision!r} is not available")
 
@@ -149,9 +152,8 @@ class Module:
         steps: int | None = None,
     ) -> Result:
         """The same call, answered in float64 by the interpreter."""
-        signature = replace(self._forward.signature, real=np.dtype(np.float64))
         request = Request(inputs, state, given, out, lengths, resets, steps)
-        return reference(self._cell.graph, self._weights, signature, request)
+        return reference(self._cell.graph, self._weights, self._forward.signature, request)
 
     def to_onnx(self, path: Any = None, *, state: bool = False) -> Any:
         """An `onnx.ModelProto`, also written to `path`. With `state`, it takes the first state."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from .signature import Extent, Request, Signature
 def reference(
     graph: Graph, weights: Mapping[str, Array], signature: Signature, request: Request
 ) -> Result:
-    extent, clean = signature.check(request, has_time=True)
+    """`signature` is the module's, whose type only an `out` has to have."""
+    declared, signature = signature, replace(signature, real=np.dtype(np.float64))
+    extent, clean = signature.check(request._replace(out=None), has_time=True)
+    out = declared.checked_out(request.out, extent)
     steps, batch = extent.counts
     arranger = _Arranger(signature, extent)
     values = {(Role.PARAM, name): value for name, value in weights.items()}
@@ -39,13 +43,13 @@ def reference(
     resets = clean.resets if clean.resets is None else arranger.inward(RESETS, clean.resets)
     outputs, finals = interpret(graph, Call(steps, batch, values, starts, clean.lengths, resets))
     results = [arranger.outward(a, outputs[name]) for name, a in signature.of(Use.OUTPUT).items()]
-    for target, result in zip(clean.out or (), results, strict=False):
+    for target, result in zip(out or (), results, strict=False):
         target[...] = result
     state = {
         name: arranger.outward(argument, np.stack([finals[s.leaf.name] for s in groups[name]]))
         for name, argument in signature.of(Use.FINAL).items()
     }
-    return output_packer(signature)(clean.out or results), state
+    return output_packer(signature)(out or results), state
 
 
 class _Arranger:

@@ -100,7 +100,10 @@ class Signature:
         resets = None
         if request.resets is not None:
             resets = self.fit(RESETS, request.resets, extent)
-        out, lengths = self._out(request.out, extent), checked_lengths(request.lengths, extent)
+        out, lengths = (
+            self.checked_out(request.out, extent),
+            checked_lengths(request.lengths, extent),
+        )
         return extent, Request(inputs, state, given, out, lengths, resets, request.steps)
 
     def _extent(self, inputs: list[Array], request: Request, has_time: bool) -> Extent:
@@ -141,9 +144,10 @@ class Signature:
             raise ValueError(
                 f"{what} has shape {array.shape}; expected {shape}, as {_spelt(axes, argument)}"
             )
-        if argument.dtype == DType.INT and array.size:
-            if max(int(array.max()), -int(array.min())) > limits.RUN_TIME_INTEGER:
-                raise ValueError(f"{what} has a value outside ±{limits.RUN_TIME_INTEGER:,}")
+        # Padded steps may hold anything, so generated code checks the steps that it reads.
+        is_checked = argument.dtype == DType.INT and argument.rate != Rate.STEP and array.size
+        if is_checked and max(int(array.max()), -int(array.min())) > limits.RUN_TIME_INTEGER:
+            raise ValueError(f"{what} has a value outside ±{limits.RUN_TIME_INTEGER:,}")
         features = range(axes.find("C"), axes.rfind("C") + 1)
         if len(features) > 1 and not has_even_features(array, features):
             return np.ascontiguousarray(array)
@@ -161,7 +165,7 @@ class Signature:
             raise ValueError(f"the cell has no {use.value} {name!r}; {hint}")
         return {k: self.fit(declared[k], v, extent) for k, v in values.items() if v is not None}
 
-    def _out(self, out: Any, extent: Extent) -> tuple[Array, ...] | None:
+    def checked_out(self, out: Any, extent: Extent) -> tuple[Array, ...] | None:
         if out is None:
             return None
         declared = self.of(Use.OUTPUT)

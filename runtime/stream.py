@@ -10,6 +10,7 @@ import numpy as np
 
 from ..codegen.program import Use
 from ..dsl.ir import Array
+from .arrays import to_array
 from .forward import Finals, Forward
 from .signature import Extent, Signature
 
@@ -22,7 +23,8 @@ class Givens(MutableMapping[str, Array]):
         self.arrays: dict[str, Array] = {}
 
     def __setitem__(self, name: str, value: Any) -> None:
-        fitted = self._signature.fit_all(Use.GIVEN, {name: np.asarray(value)}, self._extent)
+        array = to_array(value, f"the given {name}")
+        fitted = self._signature.fit_all(Use.GIVEN, {name: array}, self._extent)
         self.arrays[name] = fitted[name].copy()
 
     def __getitem__(self, name: str) -> Array:
@@ -53,13 +55,21 @@ class Stream:
     ) -> None:
         if batch is not None and operator.index(batch) < 0:
             raise ValueError(f"batch cannot be {batch}")
-        self._run, self._signature, self._extent = forward.run, forward.signature, Extent(0, batch)
+        self._forward, self._run = forward, forward.run
+        self._signature, self._extent = forward.signature, Extent(0, batch)
         # The two take turns, so a block that fails leaves the state as it was.
         self._next, self._other = (Finals(batch, self._allocate(Use.FINAL)) for _ in range(2))
         self._given = Givens(self._signature, self._extent)
         self._given.update(given or {})
         self._state: dict[str, Array] = {}
         self.reset(state)
+
+    def __copy__(self) -> Stream:
+        """A stream that goes its own way from here."""
+        return Stream(self._forward, self._extent.batch, self._state, self._given)
+
+    def __deepcopy__(self, _: object) -> Stream:
+        return self.__copy__()
 
     def __call__(self, *inputs: Any, out: Any = None, steps: int | None = None) -> Any:
         """The outputs for the next block."""

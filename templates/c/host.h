@@ -39,6 +39,7 @@ INLINE int accept(const host_form *form, const declaration *wanted, uintptr_t ob
     const numpy_array *const array = as_numpy_array(object, form->header_bytes, form->known[KNOWN_NDARRAY]);
     const int flags = NUMPY_ALIGNED | (wanted->is_written ? NUMPY_WRITEABLE : 0);
     const int has_time = wanted->has_time && form->has_time, has_batch = wanted->has_batch && form->has_batch;
+    const int is_empty = (has_time && !form->steps) || (has_batch && !form->batch);
     const int layout = wanted->follows_layout ? form->layout : LAYOUT_TNC;
     axis_reader reader = {array, element_bytes[wanted->holds], 0, 1};
     ptrdiff_t next = 0;
@@ -54,11 +55,11 @@ INLINE int accept(const host_form *form, const declaration *wanted, uintptr_t ob
     for (int axis = 0, seen = 0; axis < wanted->rank; axis++) {
         const ptrdiff_t stride = next_axis(&reader, wanted->shape[axis]);
         if (wanted->shape[axis] == 1) continue;
-        reader.fits &= !seen++ || next == stride * wanted->shape[axis] || !form->steps || !form->batch;
+        reader.fits &= !seen++ || next == stride * wanted->shape[axis] || is_empty;
         to->feature = next = stride;
     }
     if (has_time && layout == LAYOUT_NCT) to->step = next_axis(&reader, form->steps);
-    reader.fits &= wanted->follows_layout || to->feature == 1 || !form->steps || !form->batch;
+    reader.fits &= wanted->follows_layout || to->feature == 1 || is_empty;
     to->data = array->data;
     *span = extent_of(array, reader.bytes);
     return reader.fits && reader.axis == array->rank && (array->flags & flags) == flags;
@@ -121,7 +122,8 @@ static int run_objects(const host_form *form, const uintptr_t *objects) {
     if (objects[0] != form->known[KNOWN_NONE]) {
         const declaration wanted = {HOLDS_INT, 0, 0, 0, 0, 0, 0, 1, {form->batch}};
         extent span;
-        if (!accept(form, &wanted, objects[0], &lengths, &span) || lengths.feature != 1) return HOST_REFUSED;
+        if (!accept(form, &wanted, objects[0], &lengths, &span)) return HOST_REFUSED;
+        if (form->batch && lengths.feature != 1) return HOST_REFUSED;
     }
     return run_arrays(form, lengths.data, arrays);
 }
