@@ -82,12 +82,12 @@ class StandaloneRunner(Runner):
             stdout = stdout[array.nbytes :]
 
 
-def run_standalone(module, target, inputs, keywords, seeds=None, flags=()):
+def run_standalone(module, target, inputs, keywords, seeds=None, flags=(), **options):
     """A call with every state, given and length: its outputs and final states, in a list.
 
     With `seeds`, their gradients, the result is instead a dict of every gradient.
     """
-    options, real = Options(TARGETS[target], module.dtype == np.float64), module.dtype
+    options, real = Options(TARGETS[target], module.dtype == np.float64, **options), module.dtype
     resets = [keywords["resets"]] if "resets" in keywords else []
     program = forward_program(module.cell.graph, with_resets=bool(resets))
     wanted = differentiable(program) if seeds else []
