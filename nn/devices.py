@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..codegen.program import Argument, Program
+from ..codegen.program import Argument, Program, Use
 from ..codegen.targets import Options
 from ..dsl.ir import DType
 from ..dsl.layout import Shape
@@ -21,6 +21,10 @@ from ..runtime.passes import Call, Runner
 from ..runtime.signature import Extent, Signature, checked_lengths
 
 MOST_EXTENTS = 256  # whose shapes are remembered
+# Packing repays its cost only over this many steps of all sequences...
+FEWEST_PACKED_ROWS = 40
+# ...unless there are so few weights that it costs next to nothing, and one library is enough.
+MOST_ALWAYS_PACKED = 4096
 _ABSENT = (0, 0, 0, 0, 1)
 
 
@@ -37,17 +41,20 @@ class TensorRunner(Runner):
         dtype = np.dtype(np.float64 if real == torch.float64 else np.float32)
         super().__init__(program, Signature(program.arguments, layout, dtype))
         self.real, self.device = real, device
-        self._models = functools.lru_cache(MOST_EXTENTS)(self._make_models)
+        self._allocators = functools.lru_cache(MOST_EXTENTS)(self._make_allocators)
 
     def empty(self, shape: Shape, dtype: DType) -> Tensor:
         return torch.empty(shape, dtype=element_type(dtype, self.real), device=self.device)
 
     def results(self, extent: Extent) -> list[Tensor]:
-        return [*map(torch.empty_like, self._models(extent))]
+        return [allocate() for allocate in self._allocators(extent)]
 
-    def _make_models(self, extent: Extent) -> list[Tensor]:
-        """Tensors that take no memory: `empty_like` is the quickest way to allocate."""
-        return [self.empty((), dtype).expand(shape) for shape, dtype in self.forms(extent)]
+    def _make_allocators(self, extent: Extent) -> list[Callable[[], Tensor]]:
+        """PyTorch parses separate sizes, and no keywords, in half the time."""
+        return [
+            functools.partial(self.empty((), dtype).new_empty, *shape or [()])
+            for shape, dtype in self.forms(extent)
+        ]
 
     def run(self, call: Call, others: Sequence[Any]) -> None:
         raise NotImplementedError(f"cellc cannot run on the device {self.device}")
@@ -65,16 +72,23 @@ class CpuRunner(TensorRunner):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._idle: list[_Slot] = []
+        weights = sum(param.leaf.size for param in self.program.graph.params.values())
+        self._fewest_packed = FEWEST_PACKED_ROWS if weights > MOST_ALWAYS_PACKED else 0
+        self._idle: dict[bool, list[_Slot]] = {False: [], True: []}  # by whether they pack
         self._pickers = functools.cache(self._make_pickers)
-        self._matrices = [k for k, a in enumerate(self.program.arguments) if len(a.shape) > 1]
+        # The elements of a value must have one stride, and those of a tape be neighbours.
+        self._dense = [
+            k
+            for k, a in enumerate(self.program.arguments)
+            if not a.is_written and (len(a.shape) > 1 or a.use is Use.SAVED)
+        ]
 
     def run(self, call: Call, others: Sequence[Any]) -> None:
         params, reads, lengths, (steps, batch) = call
         tensors = [*reads, *others]
-        for k in self._matrices:
-            if tensors[k] is not None and not self.program.arguments[k].is_written:
-                tensors[k] = tensors[k].contiguous()  # the elements of a value have one stride
+        for k in self._dense:
+            if tensors[k] is not None:
+                tensors[k] = tensors[k].contiguous()
         params = [*map(Tensor.contiguous, params)]
         lengths = None if lengths is None else lengths.contiguous()
         words = [0 if lengths is None else lengths.data_ptr()]
@@ -82,22 +96,25 @@ class CpuRunner(TensorRunner):
             words += (
                 _ABSENT if tensor is None else pick((tensor.data_ptr(), 0, 1, *tensor.stride()))
             )
+        steps, batch = call.extent.counts
+        packs = steps * batch >= self._fewest_packed
         try:
-            slot = self._idle.pop()
+            slot = self._idle[packs].pop()
         except IndexError:
-            slot = self._new_slot()
+            slot = self._new_slot(packs)
         kernel, form = slot
-        form.steps, form.batch = call.extent.counts
+        form.steps, form.batch = steps, batch
         form.threads = torch.get_num_threads()
         kernel.pack_addresses([*map(Tensor.data_ptr, params)])
         status = kernel.library.host_call_strided(form, words)
-        self._idle.append(slot)
+        self._idle[packs].append(slot)
         if status:
             checked_lengths(lengths, call.extent)
             kernel.raise_for(status)
 
-    def _new_slot(self) -> _Slot:
-        options = Options(runnable_target(None), is_double=self.real == torch.float64)
+    def _new_slot(self, packs: bool) -> _Slot:
+        is_double = self.real == torch.float64
+        options = Options(runnable_target(None), is_double, borrows=True, packs=packs)
         kernel = Kernel(load_library(self.program, options), self.signature, 1)
         return _Slot(kernel, kernel.form(Extent(0, 0)))
 
