@@ -39,7 +39,7 @@ INLINE int accept(const host_form *form, const declaration *wanted, uintptr_t ob
     const numpy_array *const array = as_numpy_array(object, form->header_bytes, form->known[KNOWN_NDARRAY]);
     const int flags = NUMPY_ALIGNED | (wanted->is_written ? NUMPY_WRITEABLE : 0);
     const int has_time = wanted->has_time && form->has_time, has_batch = wanted->has_batch && form->has_batch;
-    const int is_empty = (has_time && !form->steps) || (has_batch && !form->batch);
+    const int is_empty = !form->batch || (has_time && !form->steps);
     const int layout = wanted->follows_layout ? form->layout : LAYOUT_TNC;
     axis_reader reader = {array, element_bytes[wanted->holds], 0, 1};
     ptrdiff_t next = 0;
@@ -123,7 +123,6 @@ static int run_objects(const host_form *form, const uintptr_t *objects) {
         const declaration wanted = {HOLDS_INT, 0, 0, 0, 0, 0, 0, 1, {form->batch}};
         extent span;
         if (!accept(form, &wanted, objects[0], &lengths, &span)) return HOST_REFUSED;
-        if (form->batch && lengths.feature != 1) return HOST_REFUSED;
     }
     return run_arrays(form, lengths.data, arrays);
 }
