@@ -212,5 +212,14 @@ class Plan:
     step_cost: int  # about the cycles that one step of one sequence takes
 
     @property
+    def time_last_group_rows(self) -> int:
+        wanted = (
+            len(self.tiling.widths),
+            self.chunk_rows // self.options.lanes,
+            self.group_rows // 4,
+        )
+        return min(self.group_rows, max(wanted))
+
+    @property
     def sections(self) -> list[Section]:
         return [section for phase in self.phases for sweep in phase for section in sweep.sections]

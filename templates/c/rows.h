@@ -34,6 +34,9 @@ INLINE void join_group(group *g, int64_t sequence) {
 /* One row for each sequence. */
 INLINE void whole_group(chunk *c, const group *g) {
     c->rows = g->count;
+    c->steps = 1;
+    c->first[0] = 0;
+    c->first[1] = g->count;
     for (int slot = 0; slot < g->count; slot++) {
         c->step[slot] = 0;
         c->slot[slot] = slot;
@@ -134,27 +137,58 @@ INLINE int is_dense(outside o, ptrdiff_t size) {
     return o.holds == HOLDS_REAL && (size == 1 || o.array.feature == 1);
 }
 
-/* Scattered features are copied a few at a time down all the rows, which are then the neighbours. */
-#define FEATURES_AT_ONCE 4
+/* Copies LANES features of up to LANES steps, which lie side by side outside. */
+INLINE void copy_square(real *buffer, const ptrdiff_t *rows, real *array, ptrdiff_t feature,
+                        int steps, int is_inward) {
+    vec square[LANES];
+    UNROLL_LANES
+    for (int k = 0; k < LANES; k++)
+        square[k] = is_inward ? v_load_first(array + k * feature, steps) : v_load(buffer + rows[k]);
+    v_transpose(square);
+    UNROLL_LANES
+    for (int k = 0; k < LANES; k++)
+        if (is_inward)
+            v_store(buffer + rows[LANES - 1 - k], square[LANES - 1 - k]); /* spare ones first */
+        else
+            v_store_first(array + k * feature, square[k], steps);
+}
 
-NOINLINE void gather_elements(real *to, ptrdiff_t stride, ptrdiff_t size, outside from, group *g,
-                              const chunk *c) {
-    for (ptrdiff_t first = 0; first < size; first += FEATURES_AT_ONCE)
-        for (ptrdiff_t row = 0; row < c->rows; row++) {
-            const ptrdiff_t at = locate(from, g, c, row);
-            for (ptrdiff_t k = first; k < size && k < first + FEATURES_AT_ONCE; k++)
-                to[row * stride + k] = read_element(from, at + k * from.array.feature, &g->status);
+/* Copies whole vectors of features where time is the last axis. */
+INLINE void copy_transposed(real *buffer, ptrdiff_t stride, ptrdiff_t size, outside o,
+                            const group *g, const chunk *c, int is_inward) {
+    const int reverse = c->step[0] > c->step[c->rows - 1];
+    for (ptrdiff_t slot = 0; slot < g->count; slot++)
+        for (ptrdiff_t k = 0; k < c->steps; k += LANES) {
+            ptrdiff_t rows[LANES], at = 0;
+            int steps = 0;
+            for (; steps < LANES && k + steps < c->steps; steps++) {
+                const ptrdiff_t *const first = c->first + (reverse ? c->steps - 1 - k - steps : k + steps);
+                if (first[0] + slot >= first[1]) break;
+                if (steps == 0) at = locate(o, g, c, first[0] + slot);
+                rows[steps] = (first[0] + slot) * stride;
+            }
+            if (steps == 0) break;
+            for (int spare = steps; spare < LANES; spare++) rows[spare] = rows[0];
+            for (ptrdiff_t f = 0; f < size; f += LANES)
+                copy_square(buffer + f, rows, (real *)o.array.data + at + f * o.array.feature,
+                            o.array.feature, steps, is_inward);
         }
 }
 
-NOINLINE void scatter_elements(const real *from, ptrdiff_t stride, ptrdiff_t size, outside to,
-                               group *g, const chunk *c) {
-    for (ptrdiff_t first = 0; first < size; first += FEATURES_AT_ONCE)
-        for (ptrdiff_t row = 0; row < c->rows; row++) {
-            const ptrdiff_t at = locate(to, g, c, row);
-            for (ptrdiff_t k = first; k < size && k < first + FEATURES_AT_ONCE; k++)
-                write_element(to, at + k * to.array.feature, from[row * stride + k], &g->status);
-        }
+NOINLINE void copy_elements(real *buffer, ptrdiff_t stride, ptrdiff_t size, outside o, group *g,
+                            const chunk *c, int is_inward) {
+    const int has_time_last = LANES > 1 && o.holds == HOLDS_REAL && o.array.step == 1;
+    const ptrdiff_t done = has_time_last ? size / LANES * LANES : 0;
+    if (done && is_inward) copy_transposed(buffer, stride, done, o, g, c, 1);
+    if (done && !is_inward) copy_transposed(buffer, stride, done, o, g, c, 0);
+    for (ptrdiff_t row = 0; row < c->rows; row++) {
+        const ptrdiff_t at = locate(o, g, c, row);
+        for (ptrdiff_t k = done; k < size; k++)
+            if (is_inward)
+                buffer[row * stride + k] = read_element(o, at + k * o.array.feature, &g->status);
+            else
+                write_element(o, at + k * o.array.feature, buffer[row * stride + k], &g->status);
+    }
 }
 
 INLINE void fill_rows(real *to, ptrdiff_t stride, ptrdiff_t size, real value, ptrdiff_t rows) {
@@ -167,18 +201,18 @@ INLINE void gather(real *to, ptrdiff_t stride, ptrdiff_t size, outside from, rea
     if (!from.array.data)
         fill_rows(to, stride, size, absent, rows);
     else if (!is_dense(from, size))
-        gather_elements(to, stride, size, from, g, c);
+        copy_elements(to, stride, size, from, g, c, 1);
     else
         for (ptrdiff_t row = 0; row < rows; row++)
             copy_reals(to + row * stride, (const real *)from.array.data + locate(from, g, c, row), size);
 }
 
-INLINE void scatter(const real *from, ptrdiff_t stride, ptrdiff_t size, outside to, group *g,
+INLINE void scatter(real *from, ptrdiff_t stride, ptrdiff_t size, outside to, group *g,
                     const chunk *c) {
     const ptrdiff_t rows = c->rows;
     if (!to.array.data) return;
     if (!is_dense(to, size))
-        scatter_elements(from, stride, size, to, g, c);
+        copy_elements(from, stride, size, to, g, c, 0);
     else
         for (ptrdiff_t row = 0; row < rows; row++)
             copy_reals((real *)to.array.data + locate(to, g, c, row), from + row * stride, size);
