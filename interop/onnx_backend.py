@@ -16,7 +16,8 @@ from ..runtime.module import Module
 from .onnx_import.axes import Input
 from .onnx_import.graph import Problem, Translation, translate
 from .onnx_import.model import opset_of, read_model, real_type, run_time_inputs
-from .onnx_import.nodes import MEASURES, all_nodes, constant_positions
+from .onnx_import.nodes import MEASURES, constant_positions
+from .onnx_import.protos import all_nodes
 from .onnx_import.signal import BATCH, TIME, Signal, dtype_of
 from .onnx_import.site import Port
 

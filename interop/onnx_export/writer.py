@@ -15,7 +15,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...runtime.export_files import write_files
-from ..onnx_import.nodes import all_nodes, needed_nodes
+from ..onnx_import.protos import all_nodes, needed_nodes
 from ..operators import OPERATIONS, PREDICATES
 
 OPSET = 19  # the first whose Pad wraps

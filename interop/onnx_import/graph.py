@@ -14,7 +14,8 @@ from ...dsl.ir import Array
 from ..script import Conversion, ModelError
 from . import pairing
 from .axes import FREE, PROBES, Input, Reading, readings
-from .nodes import Constants, Scope, Translator, all_nodes
+from .nodes import Constants, Scope, Translator
+from .protos import all_nodes
 from .recurrent import KINDS
 from .signal import BATCH, TIME, Refusal, Signal, Tensor, roles_of
 from .site import Draft, Port, Site
@@ -38,7 +39,7 @@ class Problem:
 
     @property
     def is_recurrent(self) -> bool:
-        return any(node.op_type in (*KINDS, "Scan") for node in all_nodes(self.graph))
+        return any(node.op_type in (*KINDS, "Scan", "Loop") for node in all_nodes(self.graph))
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,9 @@ class _Pass:
         results = self.translator.run(problem.graph, scope)
         if self.translator.refusals:
             raise self.failure(*self.translator.refusals)
-        if reading.sizes.get(TIME, FREE) != FREE and problem.is_recurrent and not self.draft.recurs:
+        # Two free sizes leave no choice. Otherwise time is what a layer runs along.
+        is_forced = list(reading.sizes.values()) == [FREE, FREE] and reading.unrolling > 1
+        if self.is_timed and problem.is_recurrent and not (self.draft.recurs or is_forced):
             raise _Failure(["no layer runs along its time axis"], -1)
         names = (output.name for output in problem.graph.output)
         self.outputs = {k: v for k, v in zip(names, results, strict=True) if v is not None}

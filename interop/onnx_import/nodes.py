@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,8 @@ from onnx import numpy_helper
 
 from ...dsl.ir import Array
 from ..operators import SETTINGS, WEIGHTS
-from . import arithmetic, products, recurrent, scan, shapes  # noqa: F401 (they fill HANDLERS)
+from . import arithmetic, loop, products, recurrent, scan, shapes  # noqa: F401 (they fill HANDLERS)
+from .protos import attributes, label, needed_nodes
 from .signal import Refusal, Signal, Tensor
 from .site import HANDLERS, Draft, Site
 
@@ -153,15 +154,6 @@ class Translator:
         return results
 
 
-def attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    def decoded(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(decoded, value))
-        return value.decode() if isinstance(value, bytes) else value
-
-    return {a.name: decoded(onnx.helper.get_attribute_value(a)) for a in node.attribute}
-
-
 def _keywords(node: onnx.NodeProto, inputs: Sequence[Any]) -> dict[str, Any]:
     settings = zip(SETTINGS.get(node.op_type, ()), inputs[1:], strict=False)
     return attributes(node) | {
@@ -178,28 +170,3 @@ def constant_positions(node: onnx.NodeProto) -> list[int]:
 
 def _measure(operator: str, shape: Sequence[int], start: int = 0, end: int | None = None) -> Array:
     return np.array(math.prod(shape) if operator == "Size" else shape[start:end], np.int64)
-
-
-def label(node: onnx.NodeProto) -> str:
-    return f"{node.op_type} {node.name or next(filter(None, node.output), '')!r}"
-
-
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """Each node after those of its subgraphs."""
-    for node in graph.node:
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g)
-        yield node
-
-
-def needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Those that an output depends on, in order."""
-    needed, nodes = {output.name for output in graph.output}, []
-    for node in reversed(graph.node):
-        if needed.intersection(filter(None, node.output)):
-            nodes.append(node)
-            needed.update(node.input)
-            for inner in (attribute.g for attribute in node.attribute):
-                needed.update(name for n in all_nodes(inner) for name in n.input)
-                needed.update(output.name for output in inner.output)
-    return nodes[::-1]

@@ -12,7 +12,7 @@ import onnx
 from ...dsl.layout import Shape
 from .shapes import Integers, concat, pick, squeeze, unsqueeze
 from .signal import TIME, Refusal, Signal, Tensor, feature_axis, normal_axis, roles_of
-from .site import Site, handles
+from .site import Site, handles, plain_name
 
 _CARRY = """\
 # Run backwards, this carries a value to the step before.
@@ -25,7 +25,7 @@ cell $(C) {
 
 
 @handles("Scan")
-def _scan(
+def scan(
     site: Site,
     *tensors: Tensor,
     body: onnx.GraphProto,
@@ -83,7 +83,10 @@ def _along_time(
     if any(start.has_time for start in starts):
         raise Refusal("it carries a whole sequence")
     keys = [f"{site.outputs}.{k}" for k in range(len(starts))]
-    hints = [site.draft.state_names.get(k, v.name) for k, v in zip(keys, body.input, strict=False)]
+    hints = [
+        site.draft.state_names.get(k, plain_name(v.name, "h"))
+        for k, v in zip(keys, body.input, strict=False)
+    ]
     olds = [_declare(site, *pair, reverse) for pair in zip(hints, starts, strict=True)]
     results = site.run(body, [*olds, *slices])
     outputs: list[Tensor] = []

@@ -20,7 +20,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 # A handler takes the site, the node's inputs, and each attribute that it implements as a keyword.
 HANDLERS: dict[str, Callable[..., Any]] = {}
 
-_MACHINE_MADE = re.compile(r"onnx::|val_\d|\d|/|const|_v_|$", re.IGNORECASE)
+_MACHINE_MADE = re.compile(r"onnx::|val_\d|\d|/|const|_v_|.*__\d+$|$", re.IGNORECASE)
 _LONGEST_LITERAL = 16
 
 
@@ -96,13 +96,12 @@ class Site:
 
     @property
     def hint(self) -> str:
-        name = self.outputs[0] if self.outputs else ""
-        is_plain = name.isidentifier() and len(name) < 20 and not _MACHINE_MADE.match(name)
-        return name if is_plain else "v"
+        return plain_name(self.outputs[0] if self.outputs else "", "v")
 
     def weight_name(self, value: Array, fallback: str) -> str:
         names = [name for name, known in self.constants.items() if known.size == value.size]
-        name = names[0] if names else ""
+        # TensorFlow's names end in the operators that read the weight.
+        name = re.sub(r"/[A-Z].*|:\d+$", "", names[0] if names else "")
         return fallback if _MACHINE_MADE.match(name) or len(name) > 60 else name
 
     def use(self, cell: str, weights: dict[str, Array], fallback: str) -> str:
@@ -219,6 +218,12 @@ class Site:
     def backward(self, cell: str) -> str:
         self.draft.has_backward = True
         return f"backward({cell})"
+
+
+def plain_name(name: str, fallback: str) -> str:
+    """A tensor's name if a person seems to have chosen it."""
+    is_plain = name.isidentifier() and len(name) < 20 and not _MACHINE_MADE.match(name)
+    return name if is_plain else fallback
 
 
 def widened(tensor: Tensor, rank: int) -> Tensor:

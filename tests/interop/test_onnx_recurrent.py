@@ -8,6 +8,7 @@ from onnx import helper
 from support.onnx_models import (
     assert_close,
     interpreted_backend,
+    interpreter_of,
     model_of,
     model_of_node,
     normal,
@@ -188,3 +189,40 @@ def test_scan_in_every_direction_and_along_any_axis(axes, steps):
         directions = list(flags[:2]), [flags[2], 0]
         model = model_of(SCAN.format(axes=axes, directions=directions, **sizes), w=normal(2, 4))
         assert_close(interpreted_backend(model, feeds), onnx_runtime(model, feeds))
+
+
+LOOP = """
+test (float[T, N, 4] x, float[N, 4] start) => (float[] y, float[] end) {{
+    shape = Shape <end = 1> (x)
+    steps = Squeeze(shape)
+    go = Constant <value = bool {{1}}> ()
+    zero = Constant <value = int64 {{0}}> ()
+    count, end, same, y = Loop <body = turn (int64 i, bool c, int64 k, float[N, 4] h, float[4, 4] m)
+            => (bool again, int64 next, float[N, 4] new, float[4, 4] kept, float[N, 4] out) {{
+        one = Constant <value = int64 {{1}}> ()
+        next = Add(k, one)
+        again = Less(next, {limit})
+        p = Gather(x, k)
+        q = MatMul(h, m)
+        s = Add(p, q)
+        new = Tanh(s)
+        kept = Identity(m)
+        out = Neg(new)
+    }}> (steps, go, zero, start, w)
+}}"""
+
+
+def test_a_loop_that_counts_through_a_sequence():
+    model = model_of(LOOP.format(limit="steps"), w=normal(4, 4))
+    feeds = {"x": normal(5, 3, 4), "start": normal(3, 4)}
+    y, state = interpreter_of(cellc.convert(model))(feeds["x"], state={"start": feeds["start"]})
+    assert_close([y, state["start"]], onnx_runtime(model, feeds))
+    with pytest.raises(ValueError, match="does not take one turn for each step"):
+        cellc.convert(model_of(LOOP.format(limit="one"), w=normal(4, 4)))
+
+
+def test_a_free_batch_is_not_taken_for_time():
+    text = """test (float[1, B, 4] x, float[1, B, 6] a) => (float[] y, float[] b) {
+        y, b = GRU <hidden_size = 6> (x, w, r, "", "", a) }"""
+    graph = cellc.convert(model_of(text, w=normal(1, 18, 4), r=normal(1, 18, 6))).cell().graph
+    assert (list(graph.inputs), list(graph.states)) == (["x"], ["a"])
