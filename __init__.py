@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from cellc.dsl.diagnostics import CellError
+from cellc.runtime.built import load_built
 from cellc.runtime.cell import Cell, StateInfo, stack
 from cellc.runtime.import_hook import install_import_hook
 from cellc.runtime.layers import Layers
@@ -35,6 +36,7 @@ __all__ = [
     "install_import_hook",
     "keras_weights",
     "load",
+    "load_built",
     "load_model",
     "loads",
     "pad",

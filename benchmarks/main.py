@@ -9,6 +9,7 @@ import torch
 
 from . import (
     compiling,
+    exported,
     inference,
     machine,
     models,
@@ -35,6 +36,7 @@ CLASSES = {
     "spellings": spellings.cases,
     "sequences": sequences.cases,
     "sweep": sweep.cases,
+    "exported": exported.cases,
     "compile": compiling.cases,
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
@@ -15,7 +16,11 @@ _FORKED_WITHOUT_EXEC = 0x40
 
 
 def can_run(target: Target) -> bool:
-    return all(__cpu_features__.get(feature) for feature in target.features)
+    return not missing_features(target.features)
+
+
+def missing_features(features: Iterable[str]) -> list[str]:
+    return [feature for feature in features if not __cpu_features__.get(feature)]
 
 
 def find_target(name: str | None) -> Target:

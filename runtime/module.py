@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -25,6 +26,7 @@ from .weights import checked_weights
 
 if TYPE_CHECKING:
     from .cell import Cell
+    from .export import Exported
     from .vjp import Differentiator, Pull
 
 # OpenMP ends the process if it cannot start a thread.
@@ -160,6 +162,40 @@ class Module:
         from ..interop.onnx_export.cells import export_cell
 
         return export_cell(self._cell.graph, self._weights, self.layout, path, state)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        name: str | None = None,
+        *,
+        target: str | None = None,
+        embed: bool = True,
+        batch: int | None = None,
+        block: int | None = None,
+        self_test: bool = False,
+        shared: bool = False,
+    ) -> Exported:
+        """Write `name.c` and `name.h`, standalone C, with a CMake target.
+
+        `target` is the one named to `compile`, if any, or else portable. `batch` and `block` limit
+        the sequences and steps that go at once, and so the RAM. `shared` adds a built module.
+        """
+        from .export import export_cell  # Jinja is slow to import
+
+        return export_cell(
+            self._cell,
+            self._weights,
+            folder,
+            name,
+            layout=self.layout,
+            dtype=self._settings.dtype,
+            target=target or self._settings.target,
+            embed=embed,
+            batch=batch,
+            block=block,
+            self_test=self_test,
+            shared=shared,
+        )
 
     @functools.cached_property
     def _causal(self) -> Forward:

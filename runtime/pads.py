@@ -22,7 +22,7 @@ from ..dsl.layout import Shape
 from ..dsl.pads import WIDEST, AxisPad, Constant, PadError, Side, SizedPad
 from ..dsl.values import Context
 from .arrays import to_array
-from .export_files import symbol_prefix, write_files
+from .export_files import cmake_files, symbol_prefix, write_files
 from .pad_kernel import Request, generate_source
 from .pad_widths import listed_by_axis, resolve_widths, width_pairs
 
@@ -204,8 +204,13 @@ class Pad:
     def export(
         self, folder: str | os.PathLike[str], name: str | None = None, dtype: Any = "float32"
     ) -> list[Path]:
-        """Writes `name.c` and `name.h`, standalone C for dense arrays of any rank and size."""
-        return write_files(Path(folder), self.exported_files(name, dtype))
+        """Writes `name.c` and `name.h`, standalone C for dense arrays of any rank and size.
+
+        Returns the paths of these two. A CMake target goes beside them.
+        """
+        sources = self.exported_files(name, dtype)
+        target = cmake_files(Path(folder), Path(next(iter(sources))).stem)
+        return write_files(Path(folder), sources | target)[: len(sources)]
 
     def to_onnx(self, path: Any = None, *, rank: int | None = None, dtype: Any = "float32") -> Any:
         """An `onnx.ModelProto`, also written to `path`, for arrays of `rank` and any size."""

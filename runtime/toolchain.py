@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +16,12 @@ from pathlib import Path
 # Products are fused where the generator says so and nowhere else, so results are reproducible.
 _FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared")
 _HOW_TO_GET_ONE = (
-    "install one with `apt install gcc` (Debian, Ubuntu), `dnf install gcc` (Fedora) or "
-    "`xcode-select --install` (macOS), or name one in the CC environment variable"
+    "install one with `apt install gcc` (Debian, Ubuntu), `dnf install gcc` (Fedora), "
+    "`xcode-select --install` (macOS) or `pip install 'cellc[zig]'`, or name one in the CC "
+    "environment variable"
 )
+# Left to itself, zig would use every instruction of this CPU, whatever the target.
+_ZIG = (sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline")
 
 
 class BuildError(Exception):
@@ -32,9 +37,11 @@ class Compiler:
         """All that decides what a source compiles to."""
         return "\n".join([*self.command, self.version, *_FLAGS, *flags])
 
-    def build_library(self, source: Path, library: Path, flags: Sequence[str]) -> None:
+    def build_library(
+        self, source: Path, library: Path, flags: Sequence[str], with_threads: bool = True
+    ) -> None:
         """Builds with OpenMP, or without where the compiler lacks it."""
-        for threading in (["-fopenmp"], []):
+        for threading in (["-fopenmp"], []) if with_threads else ([],):
             arguments = [*_FLAGS, *flags, *threading, str(source), "-o", str(library), "-lm"]
             result = _run([*self.command, *arguments])
             if result.returncode == 0:
@@ -53,6 +60,8 @@ def _find_compiler(chosen: str, path: str | None) -> Compiler:
         if program := shutil.which(name, path=path):
             command = (program, *arguments)
             return Compiler(command, _run([*command, "--version"]).stdout)
+    if not chosen and importlib.util.find_spec("ziglang"):
+        return Compiler(_ZIG, _run([*_ZIG, "--version"]).stdout)
     missing = f"CC names {chosen!r}, which is not a C compiler here" if chosen else "no C compiler"
     raise BuildError(f"{missing}: {_HOW_TO_GET_ONE}")
 
