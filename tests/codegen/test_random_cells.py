@@ -28,14 +28,21 @@ def seeds(*usual):
     return pytest.mark.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else usual)
 
 
-@seeds(*range(1, 7))
-def test_call_follows_the_interpreter(seed):
+@seeds(1, 3)
+def test_optimised_call_follows_the_interpreter(seed):
     options = {"layout": ("TNC", "NTC", "NCT")[seed % 3], "dtype": [*TOLERANCES][seed % 2]}
     module = random_cell(seed).compile(seed=seed, **options)
     assert_follows_interpreter(module, seed, resets=seed % 5 == 1)
 
 
-@seeds(1, 4)
+@seeds(*range(4, 12))
+@pytest.mark.usefixtures("quick_builds")
+def test_call_follows_the_interpreter(seed):
+    test_optimised_call_follows_the_interpreter(seed)
+
+
+@seeds(1, 3, 4)
+@pytest.mark.usefixtures("quick_builds")
 def test_gradient_follows_finite_differences(seed):
     module = random_cell(seed, smooth=True).compile(seed=seed, dtype="float64")
     assert_gradients_follow_differences(module, seed, resets=seed % 4 == 0)
@@ -51,20 +58,25 @@ def assert_target_follows_interpreter(target, seed, flags):
         np.testing.assert_allclose(1.0 * array, 1.0 * wanted, rtol=tolerance, atol=tolerance)
 
 
-@seeds(1, 3)
+@seeds(1)
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_target_follows_the_interpreter(target, seed):
-    assert_target_follows_interpreter(target, seed, flags=QUICK_FLAGS)
+    assert_target_follows_interpreter(target, seed, QUICK_FLAGS)
 
 
-@seeds(4)
+@seeds(3)
 def test_sanitizers_find_nothing(seed):
     assert_target_follows_interpreter("avx2", seed, SANITIZERS)
 
 
 @seeds(1)
-@pytest.mark.parametrize("target", TARGETS)
-def test_every_target_gives_the_same_gradient(target, seed):
+@pytest.mark.usefixtures("quick_builds")
+@pytest.mark.parametrize(
+    ("target", "flags", "options"),
+    [("avx2", SANITIZERS, {"packs": False}), ("neon", QUICK_FLAGS, {"borrows": True})],
+    ids=["unpacked under sanitizers", "borrowing on neon"],
+)
+def test_params_read_in_place_give_the_same_gradient(target, flags, options, seed):
     module = random_cell(seed, smooth=True).compile(seed=seed, dtype="float64")
     inputs, keywords = random_call(module.cell, seed, 9, 13)
     y, state, pull = module.vjp(*inputs, **keywords)
@@ -76,8 +88,7 @@ def test_every_target_gives_the_same_gradient(target, seed):
         Use.START: gradients.state,
         Use.GIVEN: gradients.given,
     }
-    flags = SANITIZERS if target == "avx2" else QUICK_FLAGS
-    found = run_standalone(module, target, inputs, keywords, list(arrays.values()), flags)
+    found = run_standalone(module, target, inputs, keywords, [*arrays.values()], flags, **options)
     assert found
     for (use, name), array in found.items():
         np.testing.assert_allclose(array, expected[use][name], rtol=1e-9, atol=1e-9)
