@@ -187,7 +187,7 @@ class _Adjoints:
                 names = dict(zip("abc", args, strict=False)) | {"y": node, "g": gradient}
                 for arg, derivative in zip(args, OPERATIONS[operation].derivatives, strict=True):
                     if derivative and arg in self._active:
-                        yield arg, as_node(formula(derivative, names))
+                        yield arg, _evaluate(derivative, names)
             case Contract(axes):
                 spread = _spread(gradient, axes, args[0].shape)
                 yield args[0], build.apply("mul", spread, args[1])
@@ -204,6 +204,14 @@ class _Adjoints:
                 yield from zip(args, (build.view(gradient, place) for place in places), strict=True)
             case Gather():
                 yield args[0], build.scatter(gradient, args[1], args[0].shape)
+
+
+def _evaluate(text: str, names: dict[str, Node]) -> Node:
+    """Over scalars first, as a graph's values may have more axes than the language allows."""
+    scalars = {name: build.leaf(Role.INPUT, name, ()) for name in names}
+    values: dict[Node, Node] = {scalars[name]: value for name, value in names.items()}
+    root = as_node(formula(text, scalars))
+    return rewrite_nodes([root], lambda node, _: values.get(node))[root]
 
 
 def _spread(reduced: Node, axes: Collection[int], shape: tuple[int, ...]) -> Node:

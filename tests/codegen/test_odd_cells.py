@@ -54,6 +54,7 @@ GRADIENTS = {
     # Forwards, the product is rounded for `z`. Backwards, it is fused with the sum.
     "the greatest of recomputed values": """
         input x[9]; param a[9], b[9]; m = x * a; output z = m; output y = max(m + b)""",
+    "a long delay of rank 4": "input x[2, 1, 2, 3]; output y = delay(x, 9) * x",
     "what is never used": """
         input x[3], unread[3]; given g[3]; param a[3], unused[3]; use e = Embedding(5, 3)
         output y = x * a * e(2)""",
@@ -71,7 +72,7 @@ def test_call_follows_the_interpreter(name):
 
 @pytest.mark.parametrize("name", GRADIENTS)
 def test_gradient_follows_finite_differences(name):
-    assert_gradients_follow_differences(compiled(GRADIENTS[name]), seed=0)
+    assert_gradients_follow_differences(compiled(GRADIENTS[name]), 0, steps=12, resets=True)
 
 
 def test_text_stays_text(tmp_path):
