@@ -52,7 +52,7 @@ def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int
     """Only the tiles that these products can reach are generated."""
     panel, most = panel_vectors(options), _most_accumulators(options)
     heights = range(1, TALLEST_TILE + 1)
-    widths = tuple(min(_WIDEST_TILE, most // height) // panel * panel for height in heights)
+    widths = tuple(max(1, min(_WIDEST_TILE, most // h) // panel) * panel for h in heights)
     shapes = set()
     for product in (product for product in products if not product.dotted_columns):
         counts = [product.rows] if product.rows else range(1, min(most_rows, 2 * TALLEST_TILE) + 1)

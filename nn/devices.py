@@ -42,6 +42,13 @@ class TensorRunner(Runner):
         super().__init__(program, Signature(program.arguments, layout, dtype))
         self.real, self.device = real, device
         self._allocators = functools.lru_cache(MOST_EXTENTS)(self._make_allocators)
+        self._pickers = functools.cache(self._make_pickers)
+        # The elements of a value must have one stride, and those of a tape be neighbours.
+        self._dense = [
+            k
+            for k, a in enumerate(self.program.arguments)
+            if not a.is_written and (len(a.shape) > 1 or a.use is Use.SAVED)
+        ]
 
     def empty(self, shape: Shape, dtype: DType) -> Tensor:
         return torch.empty(shape, dtype=element_type(dtype, self.real), device=self.device)
@@ -55,6 +62,23 @@ class TensorRunner(Runner):
             functools.partial(self.empty((), dtype).new_empty, *shape or [()])
             for shape, dtype in self.forms(extent)
         ]
+
+    def describe(self, tensors: list[Any], extent: Extent) -> list[int]:
+        """Each tensor's address and four strides. One that cannot be told so is replaced."""
+        for k in self._dense:
+            if tensors[k] is not None:
+                tensors[k] = tensors[k].contiguous()
+        words: list[int] = []
+        pickers = self._pickers(extent.steps is None, extent.batch is None)
+        for tensor, pick in zip(tensors, pickers, strict=True):
+            words += (
+                _ABSENT if tensor is None else pick((tensor.data_ptr(), 0, 1, *tensor.stride()))
+            )
+        return words
+
+    def _make_pickers(self, lacks_time: bool, lacks_batch: bool) -> list[Callable[..., Any]]:
+        extent = Extent(None if lacks_time else 0, None if lacks_batch else 0)
+        return [_picker(a, self.signature.axes(a, extent)) for a in self.program.arguments]
 
     def run(self, call: Call, others: Sequence[Any]) -> None:
         raise NotImplementedError(f"cellc cannot run on the device {self.device}")
@@ -75,27 +99,12 @@ class CpuRunner(TensorRunner):
         weights = sum(param.leaf.size for param in self.program.graph.params.values())
         self._fewest_packed = FEWEST_PACKED_ROWS if weights > MOST_ALWAYS_PACKED else 0
         self._idle: dict[bool, list[_Slot]] = {False: [], True: []}  # by whether they pack
-        self._pickers = functools.cache(self._make_pickers)
-        # The elements of a value must have one stride, and those of a tape be neighbours.
-        self._dense = [
-            k
-            for k, a in enumerate(self.program.arguments)
-            if not a.is_written and (len(a.shape) > 1 or a.use is Use.SAVED)
-        ]
 
     def run(self, call: Call, others: Sequence[Any]) -> None:
-        params, reads, lengths, (steps, batch) = call
-        tensors = [*reads, *others]
-        for k in self._dense:
-            if tensors[k] is not None:
-                tensors[k] = tensors[k].contiguous()
-        params = [*map(Tensor.contiguous, params)]
+        params, lengths = [*map(Tensor.contiguous, call.params)], call.lengths
         lengths = None if lengths is None else lengths.contiguous()
-        words = [0 if lengths is None else lengths.data_ptr()]
-        for tensor, pick in zip(tensors, self._pickers(steps is None, batch is None), strict=True):
-            words += (
-                _ABSENT if tensor is None else pick((tensor.data_ptr(), 0, 1, *tensor.stride()))
-            )
+        tensors = [*call.reads, *others]
+        words = [0 if lengths is None else lengths.data_ptr(), *self.describe(tensors, call.extent)]
         steps, batch = call.extent.counts
         packs = steps * batch >= self._fewest_packed
         try:
@@ -118,10 +127,6 @@ class CpuRunner(TensorRunner):
         kernel = Kernel(load_library(self.program, options), self.signature, 1)
         return _Slot(kernel, kernel.form(Extent(0, 0)))
 
-    def _make_pickers(self, lacks_time: bool, lacks_batch: bool) -> list[Callable[..., Any]]:
-        extent = Extent(None if lacks_time else 0, None if lacks_batch else 0)
-        return [_picker(a, self.signature.axes(a, extent)) for a in self.program.arguments]
-
 
 def _picker(argument: Argument, axes: str) -> Callable[..., Any]:
     """From (address, 0, 1, *strides), picks the address and the strides that C wants."""
@@ -131,5 +136,9 @@ def _picker(argument: Argument, axes: str) -> Callable[..., Any]:
 
 
 def make_runner(program: Program, layout: str, real: torch.dtype, device: torch.device) -> Runner:
+    if device.type == "cuda":
+        from .cuda.runner import CudaRunner  # it needs Jinja, which is slow to import
+
+        return CudaRunner(program, layout, real, device)
     runner = CpuRunner if device.type == "cpu" else TensorRunner
     return runner(program, layout, real, device)

@@ -38,6 +38,10 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: Any = 
 def _padded(input: Tensor, widths: Sequence[int], mode: str, value: Number) -> Tensor:
     definition = _definition(tuple(widths), mode, repr(value), value, input.dtype)
     try:
+        if input.is_cuda:
+            from .cuda.pads import pad_tensor  # it needs Jinja, which is slow to import
+
+            return pad_tensor(definition, input)
         result = input.new_empty(definition.output_shape(input.shape))
         definition(_array(input), out=_array(result), threads=torch.get_num_threads())
     except ValueError as error:
@@ -49,6 +53,10 @@ def _adjoint(gradient: Tensor, widths: Sequence[int], mode: str) -> Tensor:
     shape = _resized(gradient.shape, widths, -1)
     summed = gradient.float() if gradient.dtype == torch.bfloat16 else gradient
     definition = _definition(tuple(widths), mode, "0", 0, summed.dtype)
+    if gradient.is_cuda:
+        from .cuda.pads import pad_adjoint
+
+        return pad_adjoint(definition, gradient, shape)
     result = definition.adjoint(_array(summed), shape, threads=torch.get_num_threads())
     return torch.from_numpy(result).to(gradient.dtype).contiguous()
 

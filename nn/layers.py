@@ -89,11 +89,14 @@ class Layers(torch.nn.RNNBase):
             if start is not None and (start.dim() != 3 or start.shape[1] != batch):
                 raise TensorError(f"hx has shape {tuple(start.shape)}, but the batch is {batch}")
         # A packed sequence holds the valid rows of a padded one, in the same order.
-        is_valid = (torch.arange(batch, device="cpu") < batch_sizes[:, None]).to(data.device)
-        rows = is_valid.flatten().nonzero()[:, 0]
+        is_valid = torch.arange(batch, device="cpu") < batch_sizes[:, None]
+        rows, lengths = (
+            indices.to(data.device, non_blocking=True)  # counting on a GPU would wait for it
+            for indices in (is_valid.flatten().nonzero()[:, 0], is_valid.sum(0))
+        )
         padded = data.new_empty(steps * batch, data.shape[1]).index_copy_(0, rows, data)
         values = [padded.unflatten(0, (steps, batch)), *_permuted(starts, order)]
-        y, *finals = operator(self, values, "TNC", Extent(steps, batch), is_valid.sum(0))
+        y, *finals = operator(self, values, "TNC", Extent(steps, batch), lengths)
         packed = PackedSequence(y.flatten(0, 1).index_select(0, rows), batch_sizes, order, inverse)
         return [packed, *_permuted(finals, inverse)]
 

@@ -18,7 +18,7 @@ from .toolchain import find_compiler
 
 _PACKAGE = Path(__file__).parent.parent
 # The folder may be the user's own, so nothing else in it is ever counted or removed.
-_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|sum|lock|syntax|build-\w+)")
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|cubin|sum|lock|syntax|build-\w+)")
 
 
 def cache_folder() -> Path:
@@ -35,32 +35,42 @@ def built_library(description: str, generate: Callable[[], str], flags: Sequence
     """
     compiler = find_compiler()
     identity = "\0".join([description, _generator_digest(), compiler.identity(flags)])
-    name = f"{_digest(identity.encode())}.so"
-    library = cache_folder() / name
-    if _is_whole(library):
-        return library
 
-    def build(library: Path) -> Path:
+    def build(library: Path) -> None:
+        source = library.with_name("cell.c")
+        source.write_text(generate(), encoding="utf-8")
+        compiler.build_library(source, library, flags)
+
+    return cached_file(identity, ".so", build)
+
+
+def cached_file(identity: str, suffix: str, build: Callable[[Path], object]) -> Path:
+    """The file that `identity` determines. `build` writes it, in a folder of its own."""
+    name = _digest(identity.encode()) + suffix
+    if _is_whole(cache_folder() / name):
+        return cache_folder() / name
+
+    def build_in(folder: Path) -> Path:
         import filelock  # slow to import, and not needed on a hit
 
-        library.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(library.with_suffix(".lock")):
-            if not _is_whole(library):
+        entry = folder / name
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(entry.with_suffix(".lock")):
+            if not _is_whole(entry):
                 with tempfile.TemporaryDirectory(
-                    prefix=f"{library.stem}.build-", dir=library.parent
+                    prefix=f"{entry.stem}.build-", dir=folder
                 ) as aside:
-                    source, built, checksum = (Path(aside, n) for n in ("cell.c", "cell.so", "sum"))
-                    source.write_text(generate(), encoding="utf-8")
-                    compiler.build_library(source, built, flags)
+                    built, checksum = Path(aside, f"cell{suffix}"), Path(aside, "sum")
+                    build(built)
                     checksum.write_bytes(_digest(built.read_bytes()).encode())
-                    built.replace(library)
-                    checksum.replace(library.with_suffix(".sum"))
-        return library
+                    built.replace(entry)
+                    checksum.replace(entry.with_suffix(".sum"))
+        return entry
 
     try:
-        return build(library)
+        return build_in(cache_folder())
     except OSError:
-        return build(_private_folder(os.getpid()) / name)
+        return build_in(_private_folder(os.getpid()))
 
 
 def entries() -> list[Path]:

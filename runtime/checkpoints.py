@@ -16,7 +16,7 @@ from ..codegen.program import Argument, Port, Ports, Program, Use, final_value
 from ..dsl.assembly import looks_ahead
 from ..dsl.ir import DType, Rate
 from .passes import Call, Form, MakeRunner, Passes, Target
-from .signature import Extent, Signature, checked_lengths
+from .signature import Extent, Signature
 
 # In elements. A whole tape up to the first size costs less than computing every step twice.
 LARGEST_WHOLE_TAPE = 8 << 20
@@ -75,7 +75,7 @@ class Checkpointed:
         return [*forms[:count], *(((segments, *shape), dtype) for shape, dtype in forms[count:])]
 
     def forward(self, call: Call) -> list[Any]:
-        checked_lengths(call.lengths, call.extent)  # a segment sees only its share of them
+        self._plain.check_lengths(call)  # a segment sees only its share of them
         written = [self._plain.empty(*form) for form in self.forms(call.extent)]
         results, edges = written[: len(self._results)], written[len(self._results) :]
         for k, span in enumerate(self._spans(call.extent)):

@@ -11,7 +11,7 @@ from ..codegen.gradient import differentiate
 from ..codegen.program import Program, Use
 from ..dsl.ir import DType
 from ..dsl.layout import Shape
-from .signature import Extent, Signature
+from .signature import Extent, Signature, checked_lengths
 
 Form = tuple[Shape, DType]
 Target = tuple[Use, str]  # what a gradient is of
@@ -39,6 +39,9 @@ class Runner(abc.ABC):
 
     def results(self, extent: Extent) -> list[Any]:
         return [self.empty(*form) for form in self.forms(extent)]
+
+    def check_lengths(self, call: Call) -> None:
+        checked_lengths(call.lengths, call.extent)
 
     @abc.abstractmethod
     def empty(self, shape: Shape, dtype: DType) -> Any: ...
