@@ -130,8 +130,6 @@ WEIGHTS = {
     "GRU": (1, 2, 3),
     "LSTM": (1, 2, 3, 7),
     "Conv": (1, 2),
-    "InstanceNormalization": (1, 2),
-    "BatchNormalization": (1, 2, 3, 4),
 }
 
 

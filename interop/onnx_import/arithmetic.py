@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...dsl.ir import Array, DType
+from ...dsl.ir import DType
 from ..operators import FORMULAS, PREDICATES, REDUCTIONS, substituted
 from ..script import literal
 from .shapes import Integers, axis_keyword, squeeze, unsqueeze
@@ -255,28 +255,28 @@ def _normalise(
 
 @handles("InstanceNormalization")
 def _instance_norm(
-    site: Site, x: Signal, scale: Array, bias: Array, *, epsilon: float = 1e-5
+    site: Site, x: Signal, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Signal:
-    sizes = (-1, *[1] * (x.ndim - 2))
-    return _normalise(site, x, scale.reshape(sizes), bias.reshape(sizes), axis=2, epsilon=epsilon)[
-        0
-    ]
+    scale, bias = (_by_channel(site, vector, x) for vector in (scale, bias))
+    return _normalise(site, x, scale, bias, axis=2, epsilon=epsilon)[0]
 
 
 @handles("BatchNormalization")
 def _batch_norm(
     site: Site,
     x: Signal,
-    scale: Array,
-    bias: Array,
-    mean: Array,
-    variance: Array,
-    *,
+    *vectors: Tensor,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
 ) -> Signal:
+    """TensorFlow writes a layer norm as this, with statistics that it computes."""
     if training_mode or any(site.outputs[1:]):
         raise Refusal("it is in training mode")
-    gain, sizes = scale / np.sqrt(variance + epsilon), (-1, *[1] * (x.ndim - 2))
-    return site.apply("a * b + c", x, gain.reshape(sizes), (bias - mean * gain).reshape(sizes))
+    scale, bias, mean, variance = (_by_channel(site, vector, x) for vector in vectors)
+    gain = site.apply(f"a * rsqrt(b + {real(epsilon)})", scale, variance)
+    return site.apply("a * b + c", site.apply("a - b", x, mean), gain, bias)
+
+
+def _by_channel(site: Site, vector: Tensor, x: Signal) -> Signal:
+    return unsqueeze(site, site.spread(vector, x.roles[1:2]), axes=range(1, x.ndim - 1))
