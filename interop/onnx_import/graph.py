@@ -200,6 +200,10 @@ class _Pass:
         if not any(isinstance(port, Port) for port in ports):
             script.output(script.name("nothing"), "0")
         script.notes.append(f"Converted from {problem.name}.")
+        if (layout := self._layout()) != "TNC":
+            script.notes.append(
+                f"To pass arrays as that graph takes them, use the layout {layout}."
+            )
         if not self.is_timed:
             script.notes.append("One run of that graph is one step of this cell.")
         if carried := [*plan.pairs, *plan.finals]:
@@ -208,7 +212,7 @@ class _Pass:
             if isinstance(port.tensor, str) and port.tensor in self.draft.lengths:
                 script.notes.append(f"The call's `lengths` stands for {port.tensor}.")
                 script.drop_if_unused(port.name)
-        conversion = script.finish(problem.name.partition(".")[0], self._layout(), problem.dtype)
+        conversion = script.finish(problem.name.partition(".")[0], layout, problem.dtype)
         return Translation(conversion, self.draft, ports)
 
     def _send(self, name: str, value: Tensor) -> Port | Array:

@@ -98,18 +98,17 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Signal:
-    has_rows = isinstance(a, Signal) and not transA and not a.roles[1] and 0 not in a.wide_axes()
-    if has_rows and isinstance(a, Signal) and not isinstance(b, Signal):
+    is_vector = isinstance(a, Signal) and not a.roles[-1] and set(a.wide_axes()) <= {a.ndim - 1}
+    if is_vector and not transA and isinstance(a, Signal) and not isinstance(b, Signal):
         weight = (b if transB else b.T) * np.asarray(alpha, b.dtype)
         width, depth = weight.shape
         if isinstance(c, np.ndarray) and c.size == width and c.shape[-1:] == (width,):
             weights = {"weight": weight, "bias": beta * c.ravel()}
             name = site.use(f"Linear({depth}, {width})", weights, "linear")
-            return site.let(f"{name}({a.shaped((depth,))})", a, (width,), shape=(a.shape[0], width))
-    if not isinstance(a, Signal) and not isinstance(b, Signal):
-        product: Tensor = np.asarray((a.T if transA else a) @ (b.T if transB else b))
-    else:
-        product = einsum(site, [(a, "ki" if transA else "ik"), (b, "jk" if transB else "kj")], "ij")
+            shape = (*a.shape[:-1], width)
+            return site.let(f"{name}({a.shaped((depth,))})", a, (width,), shape=shape)
+    left, right = "k..." if transA else "...k", "jk" if transB else "kj"
+    product = _einsum(site, a, b, equation=f"{left},{right}->...j")
     code = "a" if alpha == 1 else f"{real(alpha)} * a"
     if c is None:
         return site.apply(code, product)
