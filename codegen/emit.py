@@ -34,6 +34,8 @@ class Rows:
                 return f"{buffer.name}_values"
             case Scope.STAGING | Scope.WEIGHTS:
                 return f"{'s' if buffer.scope is Scope.STAGING else 'w'}->{buffer.name}"
+            case Scope.TOTAL if buffer.source:
+                return f"f->{buffer.name}_home"
             case Scope.TAPE:
                 assert isinstance(buffer.source, Port)
                 row, start = self.row.format(r or 0), offset(buffer.source.offset, ())

@@ -29,7 +29,8 @@ class Buffer:
     scope: Scope
     size: int
     stride: int  # the size with its padding
-    source: int | tuple[float, ...] | Port | None = None  # a param's position, or a table's values
+    # A param's position, a table's values, or the caller's array that holds a tape or a total.
+    source: int | tuple[float, ...] | Port | None = None
 
     @property
     def is_padded(self) -> bool:

@@ -105,7 +105,16 @@ class Storage:
         if node.rate == Rate.WEIGHTS:
             is_kept = any(work_rate(user) > Rate.WEIGHTS for user in self.users[node])
             return self._make(node, node, Scope.WEIGHTS if is_kept else Scope.STAGING)
-        return self._make(node, node, Scope.SLOT if node.rate == Rate.SEQUENCE else Scope.TOTAL)
+        if node.rate == Rate.SEQUENCE:
+            return self._make(node, node, Scope.SLOT)
+        return self._make(node, node, Scope.TOTAL, self._destination(node))
+
+    def _destination(self, total: Node) -> Port | None:
+        """The gradient that a total is, element for element, so that it can be summed there."""
+        match total, self.users[total]:
+            case OuterTotal(), [Emit(port, offset) as emit] if emit.size == total.size:
+                return replace(self._program.writes[port], part=(offset, total.shape))
+        return None
 
     def panel_width(self, node: Panels) -> int:
         return min(self._panel_width, node.shape[2])

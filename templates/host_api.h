@@ -47,6 +47,8 @@ typedef struct {
     void (*PyEval_RestoreThread)(void *);
     uintptr_t (*PyArray_NewFromDescr)(uintptr_t, uintptr_t, int, const ptrdiff_t *, const ptrdiff_t *,
                                       void *, int, uintptr_t);
+    int (*PyErr_CheckSignals)(void);
+    unsigned long (*PyThread_get_thread_ident)(void);
 } host_python;
 
 /* A PyMethodDef. Only a plain forward program has one. */

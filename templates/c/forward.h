@@ -107,6 +107,31 @@ INLINE uintptr_t new_result(const uintptr_t *names, const uintptr_t *written) {
     return result;
 }
 
+typedef struct {
+    watch base;
+    unsigned long caller;
+    void *thread;
+} signal_watch;
+
+static void look_for_signals(watch *base) {
+    signal_watch *const self = (signal_watch *)base;
+    if (python->PyThread_get_thread_ident() != self->caller || base->is_stopped) return;
+    python->PyEval_RestoreThread(self->thread);
+    __atomic_store_n(&base->is_stopped, python->PyErr_CheckSignals() != 0, __ATOMIC_RELAXED);
+    self->thread = python->PyEval_SaveThread();
+}
+
+enum { RAISED = -1 };
+
+static int run_unlocked(const host_form *form, const uintptr_t *objects) {
+    signal_watch watcher = {{look_for_signals, 0}, python->PyThread_get_thread_ident(), NULL};
+    int status;
+    watcher.thread = python->PyEval_SaveThread();
+    status = run_objects(form, objects, &watcher.base);
+    python->PyEval_RestoreThread(watcher.thread);
+    return watcher.base.is_stopped ? RAISED : status;
+}
+
 /* Returns the result, or the status of a call that failed, or 0 with an exception set. */
 static uintptr_t forward(uintptr_t self, const uintptr_t *args, ptrdiff_t count) {
     const uintptr_t *const bound = (const uintptr_t *)(self + (uintptr_t)python->tuple_bytes);
@@ -126,11 +151,11 @@ static uintptr_t forward(uintptr_t self, const uintptr_t *args, ptrdiff_t count)
         is_whole = objects[1 + k] || (objects[1 + k] = new_array(&form, &declarations[k]));
     if (is_whole) {
         const int is_long = (double)form.steps * (double)form.batch * STEP_COST > LOCK_COST;
-        void *const thread = is_long ? python->PyEval_SaveThread() : NULL;
-        const int status = run_objects(&form, objects);
-        if (is_long) python->PyEval_RestoreThread(thread);
-        result = status ? python->PyLong_FromLong(status)
-                        : new_result(bound + BOUND_NAMES + GIVEN_COUNT, objects + 1 + FIRST_WRITTEN);
+        const int status = is_long ? run_unlocked(&form, objects) : run_objects(&form, objects, NULL);
+        if (status == HOST_DONE)
+            result = new_result(bound + BOUND_NAMES + GIVEN_COUNT, objects + 1 + FIRST_WRITTEN);
+        else if (status != RAISED)
+            result = python->PyLong_FromLong(status);
     }
     for (int k = 0; k <= ARGUMENTS; k++) python->Py_DecRef(objects[k]);
     return result;

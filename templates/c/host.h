@@ -103,20 +103,42 @@ int host_pack(const uintptr_t *params, void *weights) {
     return status;
 }
 
-static int run_arrays(const host_form *form, const int64_t *lengths, const cell_array *arrays) {
+/* Lets a long call notice Ctrl-C. Any worker may call `look`, which sets `is_stopped`. */
+typedef struct watch {
+    void (*look)(struct watch *self);
+    int is_stopped;
+} watch;
+
+typedef struct {
+    cell_call call;
+    watch *watcher;
+} watched_call;
+
+/* About a twentieth of a second. */
+#define CHUNKS_BETWEEN_LOOKS (unsigned)(150000000 / ((int64_t)STEP_COST * CHUNK_ROWS) + 1)
+
+INLINE int is_interrupted(const cell_call *call, unsigned turn) {
+    watch *const watcher = ((const watched_call *)call)->watcher;
+    if (!watcher) return 0;
+    if (turn % CHUNKS_BETWEEN_LOOKS == 0) watcher->look(watcher);
+    return __atomic_load_n(&watcher->is_stopped, __ATOMIC_RELAXED);
+}
+
+static int run_arrays(const host_form *form, const int64_t *lengths, const cell_array *arrays,
+                      watch *watcher) {
     const int threads = *form->is_forked ? 1 : form->threads;
-    cell_call call = {form->steps, form->batch, lengths, arrays, form->weights, NULL, threads, launch};
-    void *const block = take_workspace(form->spare_workspace, cell_workspace_size(&call));
+    watched_call w = {{form->steps, form->batch, lengths, arrays, form->weights, NULL, threads, launch}, watcher};
+    void *const block = take_workspace(form->spare_workspace, cell_workspace_size(&w.call));
     int status;
     if (!block) return HOST_NO_MEMORY;
-    call.workspace = (void *)(((uintptr_t)block + 127) / 64 * 64);
-    status = cell_run(&call);
+    w.call.workspace = (void *)(((uintptr_t)block + 127) / 64 * 64);
+    status = cell_run(&w.call);
     return_workspace(form->spare_workspace, block);
     return status;
 }
 
 /* `objects` are the lengths, then the arguments. */
-static int run_objects(const host_form *form, const uintptr_t *objects) {
+static int run_objects(const host_form *form, const uintptr_t *objects, watch *watcher) {
     cell_array arrays[ARGUMENTS], lengths = {NULL, 0, 0, 0, 1};
     if (!accept_all(form, objects + 1, arrays)) return HOST_REFUSED;
     if (objects[0] != form->known[KNOWN_NONE]) {
@@ -124,7 +146,7 @@ static int run_objects(const host_form *form, const uintptr_t *objects) {
         extent span;
         if (!accept(form, &wanted, objects[0], &lengths, &span)) return HOST_REFUSED;
     }
-    return run_arrays(form, lengths.data, arrays);
+    return run_arrays(form, lengths.data, arrays, watcher);
 }
 
 INLINE ptrdiff_t tuple_size(const host_form *form, uintptr_t tuple) {
@@ -136,7 +158,7 @@ INLINE const uintptr_t *tuple_items(const host_form *form, uintptr_t tuple) {
 }
 
 int host_call(const host_form *form, uintptr_t tuple) {
-    return tuple_size(form, tuple) == 1 + ARGUMENTS ? run_objects(form, tuple_items(form, tuple)) : HOST_REFUSED;
+    return tuple_size(form, tuple) == 1 + ARGUMENTS ? run_objects(form, tuple_items(form, tuple), NULL) : HOST_REFUSED;
 }
 
 int host_call_strided(const host_form *form, const int64_t *words) {
@@ -145,5 +167,5 @@ int host_call_strided(const host_form *form, const int64_t *words) {
         const int64_t *const word = words + 1 + 5 * k;
         arrays[k] = (cell_array){(void *)(uintptr_t)word[0], word[1], word[2], word[3], word[4]};
     }
-    return run_arrays(form, (const int64_t *)(uintptr_t)words[0], arrays);
+    return run_arrays(form, (const int64_t *)(uintptr_t)words[0], arrays, NULL);
 }

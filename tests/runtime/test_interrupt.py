@@ -1,0 +1,30 @@
+"""Ctrl-C stops a long call."""
+
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import cellc
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_call_of_minutes_stops_at_once_and_the_module_still_works(threads):
+    cell = cellc.loads("""
+        cell Summary() {
+            input x[1]
+            use rnn = LSTM(1, 64)
+            output y = last(rnn(x))
+        }
+    """).Summary()
+    rnn = cell.compile(seed=0, threads=threads)
+    endless = np.broadcast_to(np.float32(1), (10**8, 4, 1))
+    expected = rnn(endless[:9])[0]
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        rnn(endless)
+    assert time.monotonic() - start < 20
+    np.testing.assert_array_equal(rnn(endless[:9])[0], expected)
