@@ -6,7 +6,7 @@ INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 # The release that the tests and benchmarks compare against.
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check
 
 demo: $(VENV)/.installed
 	"$(BIN)/python" examples/demo.py
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 
 bench: $(VENV)/.installed-bench
 	"$(BIN)/python" -m benchmarks $(ARGS)
+
+gpu-check: $(VENV)/.installed-test
+	"$(BIN)/python" -m benchmarks.gpu $(ARGS)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv "$(VENV)"

@@ -45,16 +45,16 @@ def contest(ours, peers, options, flops=None, outliers=0.0):
     ]
     expected = ours.answer()
     for name, runner in entrants:
-        _compare(name, expected, runner.answer(), outliers)
+        compare(name, expected, runner.answer(), outliers)
     calls = [ours.call, *(runner.call for _, runner in entrants)]
-    our_seconds, *seconds = _fastest_rounds(calls, rounds=5 if options.quick else 11)
+    our_seconds, *seconds = fastest_rounds(calls, rounds=5 if options.quick else 11)
     times = {}
     for (name, _), taken in zip(entrants, seconds, strict=True):
         times[name] = min(taken, times.get(name, math.inf))
     return Result(our_seconds, times, flops)
 
 
-def _compare(peer, expected, actual, outliers):
+def compare(peer, expected, actual, outliers):
     for name, ours in expected.items():
         theirs = actual[name]
         if theirs.shape != ours.shape:
@@ -71,7 +71,7 @@ def _seconds_per_call(call, count):
     return (time.perf_counter() - start) / count
 
 
-def _fastest_rounds(calls, rounds):
+def fastest_rounds(calls, rounds):
     """Each call's time in its best round: other work on the machine only ever adds time."""
     best = [_seconds_per_call(call, 1) for call in calls]
     gc.disable()

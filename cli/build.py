@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..codegen.targets import PORTABLE, TARGETS
 from ..dsl.interpreter import draw_weights
-from . import options
+from . import cuda, options
 from .pads import chosen_pad
 
 _FOR_CELLS = ("weights", "seed", "no_embed", "batch", "block", "self_test", "shared")
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--name", help="of the files, and the prefix of symbols (default: after the cell)")
     add(
         "--target",
-        choices=[PORTABLE.name, "native", *TARGETS],
+        choices=[PORTABLE.name, "native", *TARGETS, "cuda"],
         help=f"instructions (default: {PORTABLE.name}, and native for the library of --shared)",
     )
     add("--dtype", default="float32", help="float32 (default) or float64; for a pad, any number")
@@ -30,11 +30,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--block", type=int, metavar="T", help="most steps at once: fewer need less RAM")
     add("--self-test", action="store_true", help="add a program that checks recorded results")
     add("--shared", action="store_true", help="add a built module, for cellc.load_built")
+    cuda.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
     from ..runtime.export import export_cell  # slow to import
 
+    if arguments.target == "cuda":
+        return cuda.build(arguments)
+    cuda.refuse_options(arguments, "--target cuda")
     if pad := chosen_pad(arguments):
         for option in _FOR_CELLS:
             if (value := getattr(arguments, option)) is not None and value is not False:

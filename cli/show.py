@@ -11,7 +11,7 @@ from ..dsl.drawing import draw_graph
 from ..dsl.ir import Graph
 from ..dsl.printing import show_graph
 from ..runtime.kernel import generate_source
-from . import options, pads
+from . import cuda, options, pads
 
 
 def _plan(graph: Graph, code: Options) -> str:
@@ -30,11 +30,16 @@ STAGES: dict[str, Callable[[Graph, Options], str]] = {
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_cell_arguments(parser)
-    parser.add_argument("--stage", choices=STAGES, default="c", help="(default: c)")
+    parser.add_argument("--stage", choices=[*STAGES, "cuda"], default="c", help="(default: c)")
     options.add_code_arguments(parser)
+    cuda.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.stage == "cuda":
+        print(cuda.show(arguments).rstrip("\n"))
+        return 0
+    cuda.refuse_options(arguments, "--stage cuda")
     if pad := pads.chosen_pad(arguments):
         print(pads.show(pad, arguments).rstrip("\n"))
         return 0

@@ -1,4 +1,4 @@
-"""What a plan may use of a GPU."""
+"""What a plan may use of a GPU, and how its source is compiled."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from ..targets import KIB
 
 WARP = 32
+# Products are fused where the source says so and nowhere else, so that a value which the gradient
+# recomputes is the same value. Every kernel declares names that it may not need (warning 177).
+NVCC_FLAGS = ("--std=c++17", "--fmad=false", "--diag-suppress=177")
 
 
 @dataclass(frozen=True)

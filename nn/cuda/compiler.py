@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ...codegen.cuda.limits import NVCC_FLAGS
 from ...runtime.cache import cached_file
 from ...runtime.toolchain import BuildError
 from .driver import ffi
-
-# Products are fused where the source says so and nowhere else, so that a value which the gradient
-# recomputes is the same value. Every kernel declares names that it may not need (warning 177).
-FLAGS = ("--std=c++17", "--fmad=false", "--diag-suppress=177")
 
 
 class Compiled(NamedTuple):
@@ -26,7 +23,7 @@ class Compiled(NamedTuple):
 def cached_cubin(source: str, architecture: int) -> bytes:
     major, minor = ffi.new("int *"), ffi.new("int *")
     _call("nvrtcVersion", major, minor)
-    identity = repr((major[0], minor[0], FLAGS, architecture, source))
+    identity = repr((major[0], minor[0], NVCC_FLAGS, architecture, source))
 
     def build(path: Path) -> None:
         path.write_bytes(compile_source(source, architecture).cubin)
@@ -47,7 +44,7 @@ def compile_source(source: str, architecture: int, *flags: str) -> Compiled:
         return bytes(ffi.buffer(data))
 
     try:
-        texts = (*FLAGS, f"--gpu-architecture=sm_{architecture}", *flags)
+        texts = (*NVCC_FLAGS, f"--gpu-architecture=sm_{architecture}", *flags)
         options = [ffi.new("char[]", text.encode()) for text in texts]
         failure = _library().nvrtcCompileProgram(program[0], len(options), options)
         log = fetched("ProgramLog").rstrip(b"\0").decode(errors="replace")

@@ -23,6 +23,29 @@ from cellc.dsl.operations import OPERATIONS
 from cellc.nn.cuda import compiler, driver
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+USERS_CELLS = {
+    "a matrix for each gate": (
+        "state h[H], c[H]",
+        "param wi[H, 2*H], wf[H, 2*H], wg[H, 2*H], wo[H, 2*H], b[4, H]",
+        "v = concat(x, h)",
+        "c' = sigmoid(wf @ v + b[0]) * c + sigmoid(wi @ v + b[1]) * tanh(wg @ v + b[2])",
+        "h' = sigmoid(wo @ v + b[3]) * tanh(c')",
+        "output y = h'",
+    ),
+    "costly functions": (
+        "state h[H], c[H]",
+        "param u[4*H, H], w[4*H, H], gain[H] = 1",
+        "a, b, f, o = split(u @ x + w @ h, 4)",
+        "c' = sigmoid(f) ** softplus(b) * c + sin(a) * gelu(b)",
+        "h' = softmax(o) * rms_norm(c', gain) + cos(c)",
+        "output y = h'",
+    ),
+    "two layers with feedback": (
+        "use low = GRU(H, H, reset_after = false)",
+        "use high = LSTM(H, H, proj = H // 2)",
+        "output y = high(low(x + concat(high.h, high.h)))",
+    ),
+}
 needs_nvrtc = pytest.mark.usefixtures("nvrtc")
 
 
@@ -42,6 +65,20 @@ def test_library_cell_has_no_spills(name):
     architectures = ("sm_80", "sm_90")[:: 1 if [*EQUATIONS].index(name) % 2 == 0 else -1]
     for program, architecture in zip(programs, architectures, strict=True):
         assert program_complaints(program, architecture) == []
+
+
+@needs_nvrtc
+@pytest.mark.skipif("CELLC_GPU_CHECK" not in os.environ, reason="slow: part of `make gpu-check`")
+@pytest.mark.parametrize("size", [20, 64, 100, 128, 200, 256])
+@pytest.mark.parametrize("name", [*EQUATIONS, "RNN", *USERS_CELLS])
+def test_no_spills_at_any_size(name, size):
+    if name in USERS_CELLS:
+        cell = make_cell(f"H = {size}", "input x[H]", *USERS_CELLS[name])
+    else:
+        cell = library_cell(name, size, size)
+    for program in training_programs(cell.training_graph):
+        for architecture in ("sm_80", "sm_90"):
+            assert program_complaints(program, architecture) == []
 
 
 @needs_nvrtc
@@ -92,7 +129,14 @@ def test_a_failed_build_says_why(source, architecture, message):
 def test_nvcc_takes_the_source_too(tmp_path):
     program = forward_program(cellc.std.LSTM(I=4, H=128).graph)
     (tmp_path / "cell.cu").write_text(emit_cuda(program, ARCHITECTURES["sm_90"]).source)
-    command = ["nvcc", *compiler.FLAGS, "-arch=sm_90", "-cubin", "-Werror=all-warnings", "cell.cu"]
+    command = [
+        "nvcc",
+        *compiler.NVCC_FLAGS,
+        "-arch=sm_90",
+        "-cubin",
+        "-Werror=all-warnings",
+        "cell.cu",
+    ]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert (tmp_path / "cell.cubin").stat().st_size
 
