@@ -69,7 +69,8 @@ def check_export(cell, folder, compiler, emulator=(), tolerance=2e-4, **options)
             a.tobytes() for a in (*clean.inputs, *clean.given.values(), *clean.state.values())
         )
         outputs, finals = reference(cell.graph, weights, signature, clean)
-        expected += [*(outputs if isinstance(outputs, tuple) else [outputs]), *finals.values()]
+        results = [*(outputs if isinstance(outputs, tuple) else [outputs]), *finals.values()]
+        expected += [array.astype(real) if array.dtype == float else array for array in results]
     found = run(*emulator, folder / "main", stdin=stdin)
     assert len(found) == sum(array.nbytes for array in expected)
     for array in expected:
