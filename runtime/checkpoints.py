@@ -21,7 +21,7 @@ from .signature import Extent, Signature
 # In elements. A whole tape up to the first size costs less than computing every step twice.
 LARGEST_WHOLE_TAPE = 8 << 20
 SEGMENT_TAPE = 2 << 20
-SHORTEST_SEGMENT = 16
+SHORTEST_SEGMENT = 32
 # States are large if they have this many times the elements of a step's inputs and outputs.
 LARGE_STATES = 4
 
