@@ -78,7 +78,7 @@ def plot(path, name, horizon, actual, forecast, losses):
     right.plot(forecast[-200:], "--", label=f"forecast {horizon} rows earlier")
     right.set(xlabel="row", title="the end of the held-out data")
     right.set_ylabel(name, parse_math=False)
-    right.legend(loc="upper right")
+    figure.legend(loc="outside lower right", ncols=2)
     figure.savefig(path)
 
 

@@ -20,11 +20,12 @@ def run_eagerly(
 ) -> Sequence[Tensor]:
     if not variant.has_gradients:
         return variant.forward(variant.checked(tensors, lengths, extent))
-    function: Any = _TransformableForward if is_transformed() else _Forward
-    return function.apply(variant, extent, lengths, *tensors)[: variant.result_count]  # type: ignore[no-any-return]
+    apply: Any = _TransformableForward.apply if is_transformed() else _apply_forward
+    results: Sequence[Tensor] = apply(variant, extent, lengths, *tensors)
+    return results[: variant.result_count]
 
 
-def refuse_second_gradient(*_: Any) -> NoReturn:
+def refuse_second_gradient(ctx: Any, *_: Any) -> NoReturn:
     raise NotImplementedError("cellc does not compute the gradient of a gradient")
 
 
@@ -49,11 +50,11 @@ def _gradients(
     return tuple(variant.backward(call, tape, seeds))
 
 
-def _backward(context: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
-    variant, extent = context.call
+def _backward(ctx: Any, *seeds: Any) -> tuple[Tensor | None, ...]:
+    variant, extent = ctx.call
     compute: Any = _Backward.apply if torch.is_grad_enabled() or is_transformed() else _gradients
     seeds = seeds[: variant.result_count]
-    return None, None, None, *compute(variant, extent, *context.saved_tensors, *seeds)
+    return None, None, None, *compute(variant, extent, *ctx.saved_tensors, *seeds)
 
 
 def _looped(function: Any, size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> Any:
@@ -82,8 +83,12 @@ class _Forward(torch.autograd.Function):
     backward = staticmethod(_backward)
 
 
+# What `Function.apply` calls, once it has spent some microseconds finding that no transform runs.
+_apply_forward = super(torch.autograd.Function, _Forward).apply  # type: ignore[misc]
+
+
 class _TransformableForward(torch.autograd.Function):
-    forward = staticmethod(_forward)  # type: ignore[assignment]
+    forward = staticmethod(_forward)
     setup_context = staticmethod(_remember)  # type: ignore[assignment]
     backward = staticmethod(_backward)
 
@@ -95,7 +100,7 @@ class _TransformableForward(torch.autograd.Function):
 class _Backward(torch.autograd.Function):
     """Ties gradients to all that they came from, so that differentiating them is an error."""
 
-    forward = staticmethod(_gradients)  # type: ignore[assignment]
+    forward = staticmethod(_gradients)
     setup_context = staticmethod(lambda *_: None)  # type: ignore[assignment]
     backward = staticmethod(refuse_second_gradient)
 

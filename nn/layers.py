@@ -25,12 +25,11 @@ from .variant import TensorError
 def standard_cell(mode: str, inputs: int, hidden: int, bias: bool, projection: int = 0) -> Cell:
     """`mode` is as `torch.nn.RNNBase` spells it."""
     sizes = {"I": int(inputs), "H": int(hidden), "use_bias": bool(bias)}
-    match mode:
-        case "LSTM":
-            return std.LSTM(**sizes, proj=int(projection))
-        case "GRU":
-            return std.GRU(**sizes)
-    return std.RNN(**sizes, act=mode.removeprefix("RNN_").lower())
+    name, _, activation = mode.partition("_")
+    options: dict[str, Any]
+    options = {"LSTM": {"proj": int(projection)}, "GRU": {}, "RNN": {"act": activation.lower()}}
+    cell: Cell = std[name](**sizes, **options[name])
+    return cell
 
 
 def rnn_mode(nonlinearity: str) -> str:
@@ -57,7 +56,7 @@ class Layers(torch.nn.RNNBase):
         self.derive_cell()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)  # type: ignore[no-untyped-call]
+        super().__setattr__(name, value)
         if name == "dropout" and "_operators" in self.__dict__:
             self.derive_cell()
 

@@ -72,6 +72,7 @@ class Operator:
             place = len(self.inputs) + len(self.givens)
             tensors[place:place] = extras if resets is None else [*extras, resets]
         choices = Choices(layout, resets is not None, real, device, _needed(tensors))
+        results: Sequence[Tensor]
         if torch.compiler.is_compiling() or is_traced(tensors, device):
             results = library.run(self.key, choices, tensors, lengths, extent)
             results = results[: len(self.outputs) + len(self.states)]
@@ -146,7 +147,8 @@ def _model(values: Tensors) -> Tensor:
 
 
 def _noise_shape(shape: Shape, is_per_step: bool, layout: str, extent: Extent) -> list[int]:
-    sizes = {"T": [extent.steps if is_per_step else None], "N": [extent.batch], "C": [*shape]}
+    steps = extent.steps if is_per_step else None
+    sizes: dict[str, Sequence[int | None]] = {"T": [steps], "N": [extent.batch], "C": shape}
     return [size for letter in layout for size in sizes[letter] if size is not None]
 
 

@@ -13,8 +13,8 @@ from ..codegen.gradient import differentiable
 from ..codegen.program import Use, forward_program
 from ..dsl.ir import Graph
 from ..dsl.layout import Shape
-from ..runtime.checkpoints import Trainer
-from ..runtime.passes import Call, Target
+from ..runtime.checkpoints import Checkpointed, Trainer
+from ..runtime.passes import Call, Passes, Target
 from ..runtime.signature import Extent
 from .devices import MOST_EXTENTS, element_type, make_runner
 
@@ -56,6 +56,7 @@ class Variant:
         self.trainer = Trainer(program, _widened(asked, differentiable(program)), runner)
         self._asked = [target if target in asked else None for target in targets]
         self.has_gradients, self.tensor_count = bool(asked), len(targets)
+        self._places = functools.cache(self._find_places)
         self._expected = functools.lru_cache(MOST_EXTENTS)(self._expectations)
 
     def checked(self, tensors: Tensors, lengths: Tensor | None, extent: Extent) -> Call:
@@ -70,8 +71,8 @@ class Variant:
     def backward(self, call: Call, tape: Tensors, seeds: Tensors) -> list[Tensor | None]:
         """A gradient, or None, for each of the call's tensors."""
         passes = self.trainer.passes(call.extent)
-        found = dict(zip(passes.targets, passes.backward(call, tape, seeds), strict=True))
-        return [*map(found.get, self._asked)]
+        gradients = passes.backward(call, tape, seeds)
+        return [None if k is None else gradients[k] for k in self._places(passes)]
 
     def written(self, extent: Extent) -> list[Expected]:
         """What `forward` returns."""
@@ -89,6 +90,10 @@ class Variant:
                 raise TensorError(f"{what} has dtype {tensor.dtype}; expected {dtype}")
             if tensor.device != device:
                 raise TensorError(f"{what} is on {tensor.device}, but the call is on {device}")
+
+    def _find_places(self, passes: Passes | Checkpointed) -> list[int | None]:
+        """Where the gradient of each tensor is among those that `passes` returns."""
+        return [None if target is None else passes.targets.index(target) for target in self._asked]
 
     def _expectations(self, extent: Extent) -> list[Expected]:
         reads = [

@@ -51,7 +51,7 @@ class Pull:
             found[use][name] = value
         givens = {k: _summed_to(v, self._shared_givens.get(k)) for k, v in found[Use.GIVEN].items()}
         names = tuple(self._signature.of(Use.INPUT))
-        inputs = _named_inputs(names)(map(found[Use.INPUT].get, names))
+        inputs = _named_inputs(names)(*map(found[Use.INPUT].get, names))
         return Gradients(found[Use.PARAM], inputs, found[Use.START], givens)
 
     def _seeds(self, dy: Any, dstate: Any) -> list[Array | None]:
@@ -151,4 +151,4 @@ def _summed_to(gradient: Array, shape: Shape | None) -> Array:
 
 @functools.cache
 def _named_inputs(names: tuple[str, ...]) -> Any:
-    return collections.namedtuple("Inputs", names, rename=True)._make
+    return collections.namedtuple("Inputs", names, rename=True)

@@ -88,6 +88,15 @@ def test_cells_in_a_loop(name, options, shape):
     assert_same(both(name, **options), loop, x)
 
 
+def test_short_calls_read_larger_weights_in_place():
+    ours, theirs = cellc.nn.LSTMCell(19, 37), torch.nn.LSTMCell(19, 37)
+    x = random(5, 19)
+    for _ in range(2):
+        for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            mine.data.copy_(other.data.neg_())
+        assert_same([ours, theirs], lambda cell: cell(x, cell(x)), x)
+
+
 def test_dropout_acts_in_training_alone_and_can_be_changed():
     modules, x = both("LSTM", **LAYERS[1][1], dropout=0.5), random(N, T, I)
     assert_same([module.eval() for module in modules], lambda module: module(x), x)

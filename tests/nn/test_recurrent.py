@@ -135,6 +135,15 @@ def test_activation_checkpointing(layer, arguments, use_reentrant):
     assert_close(layer.mix.grad, expected)
 
 
+def test_saved_tensors_may_come_back_with_other_strides(layer, arguments):
+    expected = step(layer, *arguments)
+    spread = torch.autograd.graph.saved_tensors_hooks(
+        lambda tensor: torch.stack([tensor.detach()] * 2, -1), lambda pair: pair[..., 0]
+    )
+    with spread:
+        assert_close(step(layer, *arguments), expected)
+
+
 def test_a_gradient_penalty_is_an_error_rather_than_zero(layer, arguments):
     loss = call(layer, *arguments)[0].y.sum()
     (gradient,) = torch.autograd.grad(loss, arguments[0], create_graph=True)
