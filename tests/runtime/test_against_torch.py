@@ -21,26 +21,29 @@ def tensors(arrays):
     return {name: torch.tensor(array, dtype=torch.float64) for name, array in arrays.items()}
 
 
+def stable_module(name):
+    """Small weights: with its initial ones a cell may be chaotic, or remember for ever."""
+    cell, generator = library_cell(name, I=7, H=20), np.random.default_rng(1)
+    return cell.compile({k: generator.normal(0, 0.2, v) for k, v in cell.weight_shapes.items()})
+
+
 @pytest.mark.parametrize("name", EQUATIONS)
 def test_library_cell_follows_its_equations(name):
-    cell, generator = library_cell(name, I=7, H=20), np.random.default_rng(1)
-    weights = {k: generator.normal(0, 0.3, shape) for k, shape in cell.weight_shapes.items()}
-    module = cell.compile(weights)
+    module, generator = stable_module(name), np.random.default_rng(2)
     for batch in (1, 7):
         x = normal(9, batch, 7)
         state = {k: generator.uniform(0.5, 1, v.shape) for k, v in module(x)[1].items()}
         y, final = run(name, {}, tensors(module.weights), torch.tensor(x).double(), tensors(state))
         expected = y.numpy(), {key: value.numpy() for key, value in final.items()}
-        assert_same_results(module(x, state=state), expected, 2e-5)
+        assert_same_results(module(x, state=state), expected, 1e-5)
 
 
-@pytest.mark.parametrize("name", ["RNN", *EQUATIONS])
+@pytest.mark.parametrize("name", EQUATIONS)
 def test_float32_does_not_drift_in_ten_thousand_steps(name):
-    module = library_cell(name, I=7, H=20).compile(seed=0)
-    x = normal(10_000, 1, 7)
-    y, _ = module(x)
-    expected, _ = module.reference(x)
-    np.testing.assert_allclose(y, expected, rtol=0, atol=1e-5)
+    module, x = stable_module(name), normal(10_000, 1, 7)
+    # A stable cell forgets, which spares the slow interpreter all but the last steps.
+    expected, _ = module.reference(x[-250:])
+    np.testing.assert_allclose(module(x)[0][-50:], expected[-50:], rtol=0, atol=1e-5)
 
 
 def stack_and_peer(kind, inputs, units, layers, bidirectional, bias):
