@@ -17,7 +17,7 @@ from pathlib import Path
 _FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared")
 _HOW_TO_GET_ONE = (
     "install one with `apt install gcc` (Debian, Ubuntu), `dnf install gcc` (Fedora), "
-    "`xcode-select --install` (macOS) or `pip install 'cellc[zig]'`, or name one in the CC "
+    "`xcode-select --install` (macOS) or `pip install ziglang`, or name one in the CC "
     "environment variable"
 )
 # Left to itself, zig would use every instruction of this CPU, whatever the target.
