@@ -15,6 +15,7 @@ from onnx import numpy_helper
 
 from ...dsl.ir import Array
 from ..operators import SETTINGS, WEIGHTS
+from ..script import ModelError
 from . import arithmetic, loop, products, recurrent, scan, shapes  # noqa: F401 (they fill HANDLERS)
 from .protos import attributes, label, needed_nodes
 from .signal import Refusal, Signal, Tensor
@@ -28,7 +29,7 @@ _ARRAY_SETTINGS = ("min", "max", "value")
 _NEVER_FOLDED = ("RNN", "GRU", "LSTM", "Scan", "Loop", "Random", "Bernoulli", "Multinomial")
 _TAKE_MARGINS = ("Conv", "AveragePool", "Slice", "Identity", "Transpose", "Squeeze", "Unsqueeze")
 # What NumPy and Python raise on operands that do not fit their operator.
-_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
+_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, AttributeError)
 
 
 class Constants:
@@ -40,7 +41,10 @@ class Constants:
 
     def stored(self, tensor: onnx.TensorProto) -> Array:
         if (id(tensor),) not in self._known:
-            self._known[id(tensor),] = tensor, [numpy_helper.to_array(tensor)]
+            try:
+                self._known[id(tensor),] = tensor, [numpy_helper.to_array(tensor)]
+            except _MALFORMED:
+                raise ModelError(f"the stored tensor {tensor.name!r} is damaged") from None
         return self._known[id(tensor),][1][0]
 
     def fold(self, node: onnx.NodeProto, inputs: Sequence[Any]) -> list[Array]:
@@ -84,7 +88,9 @@ class Translator:
                 self.refusals.append(f"{label(node)}: its operands do not fit ({reason})")
             scope.update(dict.fromkeys(node.output))
             scope.update(zip(node.output, results, strict=False))
-        return [scope[output.name] for output in graph.output]
+        missing = [output.name for output in graph.output if output.name not in scope]
+        self.refusals += [f"nothing gives the output {name!r}" for name in missing]
+        return [scope.get(output.name) for output in graph.output]
 
     def _translate(
         self, node: onnx.NodeProto, scope: Scope, is_nested: bool

@@ -107,10 +107,10 @@ def _gemm(
             name = site.use(f"Linear({depth}, {width})", weights, "linear")
             shape = (*a.shape[:-1], width)
             return site.let(f"{name}({a.shaped((depth,))})", a, (width,), shape=shape)
-    left, right = "k..." if transA else "...k", "jk" if transB else "kj"
-    product = _einsum(site, a, b, equation=f"{left},{right}->...j")
+    left, right = "ki" if transA and a.ndim > 1 else "k", "jk" if transB else "kj"
+    product = _einsum(site, a, b, equation=f"...{left},{right}->...{left[1:]}j")
     code = "a" if alpha == 1 else f"{real(alpha)} * a"
-    if c is None:
+    if c is None or not beta:
         return site.apply(code, product)
     return site.apply(f"{code} + {'b' if beta == 1 else f'{real(beta)} * b'}", product, c)
 

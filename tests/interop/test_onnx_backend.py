@@ -21,15 +21,19 @@ def cases_of(*modules):
     for module in modules:
         importlib.import_module(f"{node_cases.__name__}.{module}")
     cases = node_cases._NodeTestCases[known:]
-    return [case for case in cases if case.model.opset_import[0].version >= 9]
+    return [
+        case
+        for case in cases
+        if case.model.opset_import[0].version >= 9 and "expanded" not in case.name
+    ]
 
 
-CASES = cases_of("rnn", "gru", "lstm", "pad", "scan")
+CASES = cases_of("rnn", "gru", "lstm", "pad", "scan", "gemm")
 
 
 def test_each_operator_has_cases():
     operators = {case.model.graph.node[0].op_type for case in CASES}
-    assert operators == {"RNN", "GRU", "LSTM", "Pad", "Scan"}
+    assert operators == {"RNN", "GRU", "LSTM", "Pad", "Scan", "Gemm"}
     assert set(COMPILED) <= {case.name for case in CASES}
 
 
