@@ -91,14 +91,7 @@ def without_unused(source: str) -> str:
 
 def local_symbols(source: str) -> list[str]:
     """The static names that reach the object file: all but functions that are always inlined."""
-    code = _COMMENT.sub("", source)
-    addressed = set(re.findall(r"= (\w+),\n", code))
-    names = (
-        piece.name
-        for piece in _pieces(source)
-        if piece.code.startswith(("static", "NOINLINE"))
-        or (piece.code.startswith("INLINE") and piece.name in addressed)
-    )
+    names = (p.name for p in _pieces(source) if p.code.startswith(("static", "NOINLINE")))
     return [name for name in dict.fromkeys(names) if name]
 
 

@@ -238,6 +238,14 @@ INLINE ptrdiff_t checked_index(const real *index, ptrdiff_t bound, int *status) 
     return 0;
 }
 
+/* Clang would lift a loop's loads of weights out of it, only to spill them to a misaligned stack. */
+INLINE const void *unhoisted(const void *p) {
+#if defined(__clang__)
+    __asm__ __volatile__("" : "+r"(p));
+#endif
+    return p;
+}
+
 INLINE void add_reals(real *to, const real *from, ptrdiff_t size) {
     for (ptrdiff_t k = 0; k < size; k += LANES) v_store(to + k, v_add(v_load(to + k), v_load(from + k)));
 }

@@ -157,8 +157,7 @@ def test_objects_keep_to_themselves(project, name):
     assert [s for s in defined if not s.startswith(f"{name}_")] == []
     needed = {s for kind, s in symbols if kind == "U" and not s.startswith("_")}
     assert needed <= {"memcpy", "memmove", "memset"}
-    sections = run("size", "-A", built).decode()
-    assert not re.findall(r"^\.(?:data|bss) +[1-9]", sections, re.MULTILINE)
+    assert {kind for kind, _ in symbols} <= set("TtRrU")
     frames = [line.split("\t")[1:] for line in built.with_suffix(".su").read_text().splitlines()]
     assert all(int(size) < 2048 and kind != "dynamic" for size, kind in frames)
 
