@@ -21,10 +21,6 @@ from ..runtime.passes import Call, Runner
 from ..runtime.signature import Extent, Signature, checked_lengths
 
 MOST_EXTENTS = 256  # whose shapes are remembered
-# Packing repays its cost only over this many steps of all sequences...
-FEWEST_PACKED_ROWS = 40
-# ...unless there are so few weights that it costs next to nothing, and one library is enough.
-MOST_ALWAYS_PACKED = 4096
 _ABSENT = (0, 0, 0, 0, 1)
 
 
@@ -97,7 +93,7 @@ class CpuRunner(TensorRunner):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         weights = sum(param.leaf.size for param in self.program.graph.params.values())
-        self._fewest_packed = FEWEST_PACKED_ROWS if weights > MOST_ALWAYS_PACKED else 0
+        self._fewest_packed = _fewest_packed_rows(weights)
         self._idle: dict[bool, list[_Slot]] = {False: [], True: []}  # by whether they pack
 
     def run(self, call: Call, others: Sequence[Any]) -> None:
@@ -126,6 +122,13 @@ class CpuRunner(TensorRunner):
         options = Options(runnable_target(None), is_double, borrows=True, packs=packs)
         kernel = Kernel(load_library(self.program, options), self.signature, 1)
         return _Slot(kernel, kernel.form(Extent(0, 0)))
+
+
+def _fewest_packed_rows(weights: int) -> int:
+    """Over how many steps, of all sequences, packing repays its cost."""
+    if weights <= 4096:  # it costs next to nothing, and one library is enough
+        return 0
+    return 40 if weights < 2 << 20 else 200  # past the caches, a copy costs more
 
 
 def _picker(argument: Argument, axes: str) -> Callable[..., Any]:

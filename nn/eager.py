@@ -84,7 +84,7 @@ class _Forward(torch.autograd.Function):
 
 
 # What `Function.apply` calls, once it has spent some microseconds finding that no transform runs.
-_apply_forward = super(torch.autograd.Function, _Forward).apply  # type: ignore[misc]
+_apply_forward = super(torch.autograd.Function, _Forward).apply
 
 
 class _TransformableForward(torch.autograd.Function):

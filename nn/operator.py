@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ..codegen.program import Use, forward_program
 from ..dsl.ir import DType, Graph, Rate
@@ -131,7 +132,8 @@ def find_weight(module: Any, name: str) -> Any:
 
 
 def _needed(tensors: Tensors) -> tuple[bool, ...]:
-    if is_transformed():  # the tensors of `vmap` do not tell whether they need a gradient
+    # Neither the tensors of `vmap` nor dual ones tell that they need a derivative.
+    if is_transformed() or forward_ad._current_level >= 0:
         return tuple([tensor is not None and tensor.is_floating_point() for tensor in tensors])
     if not torch.is_grad_enabled():
         return ()

@@ -57,7 +57,7 @@ def test_convolution_embedding_pad_and_rnn():
     gradcheck(layer, [random(T, N, 2, 5), torch.randint(6, (T, N))], lengths=LENGTHS)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [1, 4, 8, 12, 15])  # small cells, which build quickly
 def test_random_cell(seed):
     cell, layout = random_cell(seed, smooth=True), ("TNC", "NTC", "NCT")[seed % 3]
     inputs, given, state = random_arguments(cell, seed, T, N, layout)

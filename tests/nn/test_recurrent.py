@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from support.training import flat, layer_of, tagger, tagger_arguments, with_gradients
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -149,6 +150,13 @@ def test_a_gradient_penalty_is_an_error_rather_than_zero(layer, arguments):
     (gradient,) = torch.autograd.grad(loss, arguments[0], create_graph=True)
     with pytest.raises(NotImplementedError, match="gradient of a gradient"):
         (loss + gradient.square().sum()).backward()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_tangent_is_an_error_rather_than_lost(layer, arguments):
+    x, token, gain = (argument.detach() for argument in arguments)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        call(layer.requires_grad_(False), forward_ad.make_dual(x, x), token, gain)
 
 
 def test_functional_gradients(layer, arguments):
