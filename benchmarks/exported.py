@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cellc.runtime.machine import find_target
 from cellc.runtime.toolchain import find_compiler
 
 from .cases import Case, Shape, Target, draw_weights, fresh_shapes
@@ -85,7 +84,7 @@ def step_against_run(shape, flags, options):
 
 
 def cases(options):
-    flags = find_target("native").flags
+    flags = ("-march=native",)
     fresh = fresh_shapes(options, ["LSTM", "GRU"], range(1, 129), range(8, 257), [256], [1])
     native, step = Target("exported", 1 / 1.1, each=True), Target("exported step", 0.8, each=True)
     # These two have no speed to reach; they show what the default target costs.

@@ -2,6 +2,16 @@
 
 INLINE vec v_broadcast(const real *p) { return v_splat(*p); }
 
+/* A load for several uses. Tuned for AMD's Zen, as by -march=native, gcc would repeat it in each. */
+INLINE vec v_load_once(const real *p) {
+    vec v = v_load(p);
+#if LANES > 1 && defined(__AVX2__) && defined(__FMA__) && !defined(__clang__) && \
+    (defined(__tune_znver2__) || defined(__tune_znver3__) || defined(__tune_znver4__) || defined(__tune_znver5__))
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE void v_store_strided(real *p, ptrdiff_t stride, vec v, int count) {
     real lanes[LANES];
     v_store(lanes, v);
