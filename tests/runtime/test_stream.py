@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import signal
 import tracemalloc
 
 import numpy as np
@@ -81,6 +82,20 @@ def test_a_block_that_fails_leaves_the_state_as_it_was():
     tokens[-1] = 5
     with pytest.raises(ValueError, match="outside its table"):
         live(x, tokens)
+    np.testing.assert_equal(live.state, before)
+
+
+def test_a_signal_stops_a_long_block_and_leaves_the_state_as_it_was(gru):
+    live, steps = gru.stream(), 10**8
+    x = np.broadcast_to(normal(5), (steps, 5))
+    out = np.lib.stride_tricks.as_strided(np.zeros(steps + 10, "f"), (steps, 11), (4, 4))
+    live(x[:3])
+    before, handler = live.state, signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        live(x, out=out)
+    signal.signal(signal.SIGVTALRM, handler)
+    assert out[0].any() and not out[-1].any()
     np.testing.assert_equal(live.state, before)
 
 
