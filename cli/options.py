@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..codegen.targets import TARGETS, Options
+from ..codegen.targets import PRECISIONS, TARGET_NAMES, Options
 from ..dsl.cells import CellDefinition
 from ..dsl.diagnostics import CellError, did_you_mean
 from ..dsl.library import STANDARD, formula, read_file
@@ -16,7 +16,7 @@ from ..dsl.values import Context, Value
 from ..interop.models import MODEL_SUFFIXES, convert
 from ..interop.script import Conversion
 from ..runtime.cell import Cell
-from ..runtime.machine import find_target
+from ..runtime.machine import find_options
 from ..runtime.module import Module
 from ..runtime.weights import read_weights
 
@@ -47,7 +47,18 @@ def add_state_arguments(parser: ArgumentParser) -> None:
 def add_code_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--dtype", choices=["float32", "float64"], default="float32")
-    add("--target", choices=["native", *TARGETS], help="instructions (default: this machine's)")
+    add_target_argument(parser)
+    add_precision_argument(parser)
+
+
+def add_target_argument(parser: ArgumentParser) -> None:
+    meaning = "instructions (default: this machine's)"
+    parser.add_argument("--target", choices=["native", *TARGET_NAMES], help=meaning)
+
+
+def add_precision_argument(parser: ArgumentParser) -> None:
+    meaning = "of the products with weights: narrower is smaller and can be faster, but less exact"
+    parser.add_argument("--precision", choices=["float32", *PRECISIONS], help=meaning)
 
 
 def add_weight_arguments(parser: ArgumentParser) -> None:
@@ -60,7 +71,7 @@ def add_weight_arguments(parser: ArgumentParser) -> None:
 
 
 def code_options(arguments: Namespace) -> Options:
-    return Options(find_target(arguments.target), is_double=arguments.dtype == "float64")
+    return find_options(arguments.target, arguments.dtype == "float64", arguments.precision)
 
 
 def read_definitions(path: Path) -> Mapping[str, Value]:
@@ -143,6 +154,7 @@ def compiled_module(arguments: Namespace, **settings: Value) -> Module:
     cell, weights, layout = cell_and_weights(arguments)
     settings["layout"] = settings.get("layout") or layout
     settings |= {"seed": arguments.seed, "dtype": arguments.dtype, "target": arguments.target}
+    settings["precision"] = arguments.precision
     if weights is None and arguments.seed is None and cell.weight_shapes:
         raise ValueError(f"{cell} needs weights: pass --weights FILE, or --seed 0 for random ones")
     return cell.compile(weights, **settings)

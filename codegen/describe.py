@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .loops import all_values
-from .plan import Apply, Carried, Clear, Multiply, Pack, Plan, Section, Stage, Sweep, Transfer, Work
+from .plan import Apply, Carried, Clear, Multiply, Pack, Plan, Quantise, Section, Stage, Sweep, Transfer, Work
 
 
 def describe_plan(plan: Plan) -> str:
     options = plan.options
     lines = [
-        f"plan of {plan.name} for {options.target.name}, {options.lanes} lanes",
+        f"plan of {plan.name} for {options.target.name}, {options.lanes} lanes"
+        + (f", {options.precision} products" if options.precision else ""),
         f"groups of {plan.group_rows} sequences, chunks of {plan.chunk_rows} rows, "
         f"about {plan.step_cost:,} cycles a step",
         "tiles (rows x vectors): "
@@ -75,5 +76,8 @@ def _work(work: Work) -> str:
         case Pack():
             source, panels = work.source.buffer.name, work.panels.buffer.name
             return f"pack [{work.depth}, {work.columns}] of {source} -> {panels}"
+        case Quantise():
+            source, levels = work.source.buffer.name, work.levels.buffer.name
+            return f"quantise {[*work.loops, work.depth]} of {source} -> {levels}"
         case Clear():
             return f"fill {work.buffer.name} with {work.value}"

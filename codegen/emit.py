@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from .describe import describe_plan
 from .loops import all_values
+from .narrow import Narrow
 from .plan import Access, Buffer, Multiply, Plan, Scope, Stage
 from .planner import make_plan
 from .printer import offset, print_stage
@@ -66,6 +67,10 @@ def render_plan(
 ) -> str:
     options = plan.options
     vector_headers = ("common", options.target.name, "derived", "math")
+    narrow, narrow_headers = Narrow.of(options), []
+    if narrow:
+        kind = "halves" if narrow.is_half else "levels"
+        narrow_headers = ["common", options.target.name, kind, "packing"]
     work = [item for section in plan.sections for item in section.work]
     return render(
         template,
@@ -74,8 +79,9 @@ def render_plan(
             *(f"vector/{name}.h" for name in vector_headers),
             "c/call.h",
             "c/rows.h",
-            "c/packing.h",
+            *([f"narrow/{name}.h" for name in narrow_headers] or ["c/packing.h"]),
         ],
+        narrow=narrow,
         has_shared_products=any(isinstance(item, Multiply) and item.is_shared for item in work),
         has_products=any(isinstance(item, Multiply) for item in work),
         has_dots=any(isinstance(item, Multiply) and item.dotted_columns for item in work),

@@ -28,6 +28,7 @@ from ..dsl.layout import Layout
 from ..dsl.traverse import merge_equal, rewrite
 from . import products, simplify
 from .lowered import Assign, Emit, OuterTotal, Panels, Product, ScatterTotal, base, copy, work_rate
+from .narrow import Narrow, narrow_operands
 from .program import Program
 from .targets import Options
 
@@ -47,7 +48,7 @@ def lower(program: Program, options: Options) -> Graph:
     graph = simplify.gather_biases(graph)
     if not options.packs:
         graph = products.borrow_panels(graph, options.lanes)
-    make_readable = functools.partial(_make_readable, options.reads_params)
+    make_readable = functools.partial(_make_readable, options)
     return rewrite(_with_explicit_writes(graph, program), make_readable)
 
 
@@ -88,17 +89,20 @@ def _pieces(value: Node) -> Iterator[tuple[int, Node]]:
         yield 0, value
 
 
-def _make_readable(borrows: bool, node: Node, args: tuple[Node, ...]) -> Node | None:
+def _make_readable(options: Options, node: Node, args: tuple[Node, ...]) -> Node | None:
     """Copies each argument that generated code could not read where it lies."""
     if isinstance(node, View) or not args:
         return None
     args = tuple(map(_with_one_view, args))
     if work_rate(node) > Rate.WEIGHTS:
+        borrows = options.reads_params
         args = tuple(arg if borrows and _is_borrowable(arg) else _packed(arg) for arg in args)
     if isinstance(node, OuterTotal):
         args = tuple(products.tileable_operands(node, args))
     elif isinstance(node, Panels | Product | Gather | Scatter | ScatterTotal):
         args = tuple(copy(arg) if isinstance(arg, Fill) else arg for arg in args)
+    if narrow := Narrow.of(options):
+        args = narrow_operands(node, args, narrow)
     if isinstance(node, Contract):
         term = Map("mul", args=args, shape=args[0].shape, dtype=node.dtype, rate=node.rate)
         return Reduce(

@@ -31,6 +31,7 @@ class Buffer:
     stride: int  # the size with its padding
     # A param's position, a table's values, or the caller's array that holds a tape or a total.
     source: int | tuple[float, ...] | Port | None = None
+    holds_words: bool = False  # narrow weights, in words of 32 bits
 
     @property
     def is_padded(self) -> bool:
@@ -134,7 +135,18 @@ class Pack:
     panel_stride: int
 
 
-Work = Stage | Clear | Multiply | Pack
+@dataclass(frozen=True)
+class Quantise:
+    """For each index of `loops`, rounds `depth` adjacent values to levels, with one scale."""
+
+    source: Access
+    levels: Access
+    loops: tuple[int, ...]
+    depth: int
+    origin: Origin | None
+
+
+Work = Stage | Clear | Multiply | Pack | Quantise
 
 
 @dataclass(frozen=True)

@@ -169,6 +169,8 @@ class _Planner:
                     work += tiles.plan_borrowing_product(product, storage, here, options)
                 case [Panels(is_borrowed=True)]:
                     pass
+                case [Product() as product] if storage.narrow:
+                    work += tiles.plan_narrow_product(product, storage, here, options)
                 case [Product() as product]:
                     work.append(tiles.plan_product(product, storage, here, options))
                 case [OuterTotal() as total]:

@@ -10,6 +10,7 @@ from ..dsl import build
 from ..dsl.ir import Graph, Leaf, Map, Node, Rate, Role, Table, View
 from ..dsl.traverse import walk
 from .lowered import Assign, Copy, Emit, OuterTotal, Panels, Product, base, round_up, work_rate
+from .narrow import Narrow
 from .plan import Access, Buffer, Scope
 from .program import Port, Program, Use
 from .render import identifier
@@ -30,6 +31,7 @@ class Storage:
         self._program = program
         self._graph, self._positions, self._options = graph, place_nodes(graph), options
         self._panel_width = panel_vectors * options.lanes
+        self.narrow = Narrow.of(options)
         self.buffers: dict[Hashable, Buffer] = {}
         self.nodes = [node for node in walk(graph.roots()) if not isinstance(node, View)]
         self.users: dict[Node, list[Node]] = defaultdict(list)
@@ -119,6 +121,17 @@ class Storage:
     def panel_width(self, node: Panels) -> int:
         return min(self._panel_width, node.shape[2])
 
+    def panel_stride(self, node: Panels) -> int:
+        depth, width = node.shape[1], self.panel_width(node)
+        if self.narrow:
+            return self.narrow.panel_words(depth, width, self._options.lanes)
+        return depth * width
+
+    def levels(self, node: Product, here: Position, size: int) -> Buffer:
+        """Where the activations of a product go, once they are quantised."""
+        scope = Scope.ROW if node.rate == Rate.STEP and not here.is_loop else Scope.SLOT
+        return self._make((node, "levels"), node, scope, size=size)
+
     def _state(self, name: str) -> Buffer:
         return self._make(name, self._graph.states[name].leaf, Scope.SLOT)
 
@@ -128,13 +141,13 @@ class Storage:
         node: Node,
         scope: Scope,
         source: int | tuple[float, ...] | Port | None = None,
+        size: int = 0,
     ) -> Buffer:
         if key not in self.buffers:
-            size = node.size
+            size = size or node.size
             if isinstance(node, Panels):
-                size = (
-                    node.shape[0] * node.shape[1] * round_up(node.shape[2], self.panel_width(node))
-                )
+                panels = node.shape[0] * -(-node.shape[2] // self.panel_width(node))
+                size = panels * self.panel_stride(node)
             stride, real_bytes = round_up(size, self._options.lanes), self._options.real_bytes
             if scope is Scope.TAPE:
                 stride = size
@@ -142,7 +155,8 @@ class Storage:
             if has_rows and stride * real_bytes % _CONFLICTING_BYTES == 0:
                 stride += _LINE_BYTES // real_bytes
             name = f"{identifier(_label(node)).lower()}_{len(self.buffers)}"
-            self.buffers[key] = Buffer(name, scope, size, stride, source)
+            holds_words = isinstance(node, Panels) and self.narrow is not None
+            self.buffers[key] = Buffer(name, scope, size, stride, source, holds_words)
         return self.buffers[key]
 
 

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 KIB = 1024
+
+
+@dataclass(frozen=True)
+class Dot:
+    """How an instruction set multiplies bytes."""
+
+    terms: int = 2  # the products that a lane sums at once
+    weight_offset: int = 0  # makes weights unsigned
+    limits_pairs: bool = False  # it sums two products in 16 bits, so their size must be limited
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class Target:
     flags: tuple[str, ...] = ()
     level1_bytes: int = 32 * KIB
     level2_bytes: int = 512 * KIB
+    dot: Dot = Dot()
 
 
 # The best first.
@@ -41,6 +52,38 @@ TARGETS = {
 PORTABLE = Target("portable", 32, 16)
 
 
+PRECISIONS = ("float16", "int8")
+NOT_FINITE = "a matrix of weights holds NaN or an infinity, which a narrow precision cannot scale"
+
+
+@dataclass(frozen=True)
+class Extension:
+    """Further instructions for one precision. Those without a name are required."""
+
+    target: str
+    precision: str
+    features: tuple[str, ...]
+    flags: tuple[str, ...]
+    dot: Dot = Dot()
+    name: str | None = None
+
+    def added_to(self, target: Target) -> Target:
+        features, flags = target.features + self.features, target.flags + self.flags
+        return replace(target, features=features, flags=flags, dot=self.dot)
+
+
+EXTENSIONS = (
+    Extension("avx512", "int8", ("AVX512BW",), ("-mavx512bw",), Dot(4, 128, limits_pairs=True)),
+    Extension("avx512", "int8", ("AVX512VNNI",), ("-mavx512vnni",), Dot(4, 128), "avx512+vnni"),
+    Extension("avx2", "float16", ("F16C",), ("-mf16c",)),
+    Extension("avx2", "int8", (), (), Dot(4, 128, limits_pairs=True)),
+    Extension("avx2", "int8", ("AVX_VNNI",), ("-mavxvnni",), Dot(4, 128), "avx2+vnni"),
+    Extension("neon", "int8", ("ASIMDDP",), ("-march=armv8.2-a+dotprod",), Dot(4), "neon+dotprod"),
+)
+# What a user may name, and the instruction set of each.
+TARGET_NAMES = TARGETS | {e.name: TARGETS[e.target] for e in EXTENSIONS if e.name}
+
+
 @dataclass(frozen=True)
 class Options:
     """All that shapes the generated code, besides the program."""
@@ -54,6 +97,7 @@ class Options:
     # Limits on the rows that go at once, where memory is short.
     most_group_rows: int | None = None
     most_chunk_rows: int | None = None
+    precision: str | None = None  # of the products with weights, if narrower than the rest
 
     @property
     def reads_params(self) -> bool:
@@ -67,3 +111,18 @@ class Options:
     @property
     def lanes(self) -> int:
         return max(1, self.target.vector_bytes // self.real_bytes)
+
+    def with_precision(self, precision: str | None, may_use: Callable[[Target], bool]) -> Options:
+        """The target gains the instructions that the precision needs, and others that it may use."""
+        if precision in (None, "float64" if self.is_double else "float32"):
+            return self
+        if precision not in PRECISIONS:
+            raise ValueError(f"precision must be {' or '.join(PRECISIONS)}, not {precision!r}")
+        if self.is_double:
+            raise ValueError(f"precision {precision} needs dtype float32")
+        target = self.target
+        for extension in EXTENSIONS:
+            if (extension.target, extension.precision) == (target.name, precision):
+                extended = extension.added_to(target)
+                target = extended if not extension.name or may_use(extended) else target
+        return replace(self, target=target, precision=precision)

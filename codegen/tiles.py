@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from ..dsl.ir import Node
 from ..dsl.layout import Layout, coalesce
-from .lowered import OuterTotal, Panels, Product, round_up
-from .plan import Access, Multiply, Pack, Tile, Tiling
+from .lowered import OuterTotal, Panels, Product
+from .plan import Access, Multiply, Pack, Quantise, Tile, Tiling
 from .storage import Storage
 from .targets import Options
 from .timeline import Position
@@ -36,7 +36,9 @@ def _tile(rows: int, vectors: int, options: Options) -> Tile:
         if 2 * splits * rows * vectors > _most_accumulators(options):
             break
         splits *= 2
-    return Tile(rows, vectors, splits, unroll=max(splits, 2))
+    # Limited pairs take three instructions and two more registers, which unrolling would spill.
+    unroll = 1 if options.target.dot.limits_pairs else 2
+    return Tile(rows, vectors, splits, max(splits, unroll))
 
 
 def single_row_strips(vectors: int, options: Options) -> tuple[int, ...]:
@@ -92,7 +94,7 @@ def plan_product(node: Product, storage: Storage, here: Position, options: Optio
     signal, panels = node.args
     assert isinstance(panels, Panels)
     a, w, out = storage.read(signal, here), storage.of(panels, here), storage.of(node, here)
-    width, (batches, depth, columns) = storage.panel_width(panels), panels.shape
+    width, (batches, _, columns) = storage.panel_width(panels), panels.shape
     batch, inner = slice(panels.batch_rank), slice(len(signal.shape) - panels.depth_rank, None)
     middle = slice(batch.stop, inner.start)
 
@@ -116,10 +118,26 @@ def plan_product(node: Product, storage: Storage, here: Position, options: Optio
         rows=None,
         depth=last[0],
         vectors=columns // options.lanes,
-        panel_stride=depth * width,
+        panel_stride=storage.panel_stride(panels),
         origin=node.origin,
         is_shared=last[0] * columns * options.real_bytes > options.target.level2_bytes,
     )
+
+
+def plan_narrow_product(
+    node: Product, storage: Storage, here: Position, options: Options
+) -> Iterator[Quantise | Multiply]:
+    """The exact product's loops, over rounds of narrow weights and, for int8, over levels."""
+    exact, narrow = plan_product(node, storage, here, options), storage.narrow
+    assert narrow and exact.depth and not exact.summed
+    a, width = exact.a, exact.w.strides[-1]
+    if not narrow.is_half:
+        loops, words = (*exact.loops, exact.repeats), narrow.row_words(exact.depth, options.lanes)
+        levels, strides = storage.levels(node, here, math.prod(loops) * words), _scaled(loops, words)
+        a = Access(levels, 0, (*strides, levels.stride, 1))
+        yield Quantise(exact.a, a, loops, exact.depth, node.origin)
+    w = replace(exact.w, strides=(*exact.w.strides[:-1], narrow.round_words(width)))
+    yield replace(exact, a=a, w=w, depth=narrow.rounds(exact.depth))
 
 
 def plan_borrowing_product(
@@ -195,7 +213,7 @@ def _pack_segment(
             shape, source.strides[axes], _scaled(shape, panel_unit), _scaled(shape, column_unit)
         )
 
-    batch = loops_over(slice(node.batch_rank), node.shape[1] * round_up(node.shape[2], width), 0)
+    batch = loops_over(slice(node.batch_rank), panels.size // node.shape[0], 0)
     *more_depth, depth = loops_over(slice(node.batch_rank, edge), width, 0)
     *more_columns, columns = loops_over(slice(edge, None), 0, 1)
     loops = _real_loops([*batch, *more_depth, *more_columns])
@@ -208,5 +226,5 @@ def _pack_segment(
         depth=depth[0],
         columns=columns[0],
         panel_width=width,
-        panel_stride=node.shape[1] * width,
+        panel_stride=storage.panel_stride(node),
     )

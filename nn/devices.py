@@ -16,7 +16,7 @@ from ..codegen.targets import Options
 from ..dsl.ir import DType
 from ..dsl.layout import Shape
 from ..runtime.kernel import Kernel, load_library
-from ..runtime.machine import runnable_target
+from ..runtime.machine import find_target
 from ..runtime.passes import Call, Runner
 from ..runtime.signature import Extent, Signature, checked_lengths
 
@@ -119,7 +119,7 @@ class CpuRunner(TensorRunner):
 
     def _new_slot(self, packs: bool) -> _Slot:
         is_double = self.real == torch.float64
-        options = Options(runnable_target(None), is_double, borrows=True, packs=packs)
+        options = Options(find_target(None), is_double, borrows=True, packs=packs)
         kernel = Kernel(load_library(self.program, options), self.signature, 1)
         return _Slot(kernel, kernel.form(Extent(0, 0)))
 

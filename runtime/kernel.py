@@ -12,7 +12,7 @@ import cffi
 import numpy as np
 
 from ..codegen.program import Program
-from ..codegen.targets import Options
+from ..codegen.targets import NOT_FINITE, Options
 from ..dsl.ir import Array
 from ..dsl.limits import RUN_TIME_INTEGER
 from ..dsl.printing import show_graph
@@ -80,7 +80,10 @@ class Kernel:
         self.pack_addresses([param.__array_interface__["data"][0] for param in params])
 
     def pack_addresses(self, addresses: Sequence[int]) -> None:
-        self.raise_for(self.library.host_pack(addresses, self._weights))
+        status = self.library.host_pack(addresses, self._weights)
+        if status == self.library.HOST_REFUSED:
+            raise ValueError(NOT_FINITE)
+        self.raise_for(status)
 
     def form(self, extent: Extent) -> Any:
         """The first argument of `library.host_call`, for calls of this extent."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
-from ..codegen.targets import TARGETS, Target
+from ..codegen.targets import TARGET_NAMES, TARGETS, Options, Target
 
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -27,16 +27,23 @@ def find_target(name: str | None) -> Target:
     """Any target by name; None and "native" are the best that this machine runs."""
     if name in (None, "native"):
         return next(target for target in TARGETS.values() if can_run(target))
-    if name not in TARGETS:
-        raise ValueError(f"unknown target {name!r}; choose from native, {', '.join(TARGETS)}")
-    return TARGETS[name]
+    if name not in TARGET_NAMES:
+        raise ValueError(f"unknown target {name!r}; choose from native, {', '.join(TARGET_NAMES)}")
+    return TARGET_NAMES[name]
 
 
-def runnable_target(name: str | None) -> Target:
-    target = find_target(name)
-    if not can_run(target):
+def find_options(name: str | None, is_double: bool, precision: str | None) -> Options:
+    """Native code takes whatever this CPU has for a precision; a named target, what it names."""
+    return Options(find_target(name), is_double).with_precision(
+        precision, lambda target: can_run(target) if name in (None, "native") else "+" in str(name)
+    )
+
+
+def runnable_options(name: str | None, is_double: bool, precision: str | None = None) -> Options:
+    options = find_options(name, is_double, precision)
+    if not can_run(options.target):
         raise ValueError(f"this CPU lacks the instructions of the target {name!r}")
-    return target
+    return options
 
 
 def inherits_threads() -> bool:

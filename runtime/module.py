@@ -18,7 +18,7 @@ from ..dsl.assembly import looks_ahead
 from ..dsl.ir import Array
 from .forward import Forward, Result
 from .kernel import Kernel, generate_source, load_library, real_type
-from .machine import runnable_target, usable_cpus
+from .machine import runnable_options, usable_cpus
 from .reference import reference
 from .signature import LAYOUTS, Request, Signature
 from .stream import Stream
@@ -50,11 +50,9 @@ class Settings:
             raise ValueError(f"dtype must be float32 or float64, not {self.dtype!r}")
         if self.threads is not None and not 1 <= operator.index(self.threads) <= MOST_THREADS:
             raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {self.threads}")
-        if self.precision not in (None, np.dtype(self.dtype).name):
-            raise ValueError(f"precision {self.precision!r} is not available")
 
     def options(self) -> Options:
-        return Options(runnable_target(self.target), is_double=np.dtype(self.dtype) == np.float64)
+        return runnable_options(self.target, np.dtype(self.dtype) == np.float64, self.precision)
 
 
 class Module:
@@ -71,7 +69,7 @@ class Module:
 
     def __repr__(self) -> str:
         count = sum(weight.size for weight in self._weights.values())
-        how = f"{real_type(self._options)}, {self._options.target.name}, {self.layout}"
+        how = f"{self.precision}, {self._options.target.name}, {self.layout}"
         return f"<cellc.Module {self._cell}: {count:,} weights, {how}>"
 
     @property
@@ -85,6 +83,11 @@ class Module:
     @property
     def dtype(self) -> np.dtype[Any]:
         return real_type(self._options)
+
+    @property
+    def precision(self) -> str:
+        """That of the products with weights."""
+        return self._settings.precision or self.dtype.name
 
     @property
     def weights(self) -> Mapping[str, Array]:
@@ -120,6 +123,10 @@ class Module:
         wrt: Collection[str] = ("weights", "inputs", "state", "given"),
     ) -> tuple[Any, dict[str, Array], Pull]:
         """The call's results, and a function from their gradients to those that `wrt` names."""
+        if self.precision != self.dtype.name:
+            raise ValueError(
+                f"precision {self.precision} is for inference: compile without it for gradients"
+            )
         request = Request(inputs, state, given, None, lengths, resets, steps)
         return self._differentiator.vjp(request, wrt)
 

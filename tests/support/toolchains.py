@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__
 
+from cellc.runtime.machine import can_run
+
 TARGETS = ("avx512", "avx2", "neon", "scalar")
 STRICT_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
 BUILD_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno")
@@ -23,7 +25,7 @@ TARGET_FLAGS = {
 }
 EMULATED_AVX512_FLAGS = (
     *TARGET_FLAGS["avx2"],
-    *("-D__AVX512F__", "-D__AVX512DQ__", "-D_IMMINTRIN_H_INCLUDED", "-Wno-psabi"),
+    *("-D__AVX512F__", "-D__AVX512DQ__", "-D_IMMINTRIN_H_INCLUDED", "-Wno-psabi", "-mf16c"),
     *("-isystem", str(Path(__file__).with_name("emulated_avx512"))),
 )
 
@@ -48,18 +50,32 @@ def toolchain(target):
         case "avx512" | "avx2" if not has_avx2:
             pytest.skip(f"running {target} takes a processor with AVX2")
         case "avx512" if not __cpu_features__.get("AVX512DQ"):
-            if not Path("/usr/include/simde").is_dir():
-                pytest.skip("the processor lacks AVX-512, and SIMDe is not installed")
-            return Toolchain(("cc", *EMULATED_AVX512_FLAGS))
+            return _emulated_x86()
         case "neon" if platform.machine() not in ("aarch64", "arm64"):
             compiler = require("aarch64-linux-gnu-gcc")
             return Toolchain((compiler, "-static"), (require("qemu-aarch64"),))
     return Toolchain(("cc", *TARGET_FLAGS[target]))
 
 
+def extended_toolchain(target):
+    """The same for a `Target`, with the further instructions of its precision."""
+    tools = toolchain(target.name)
+    if tools.emulator or can_run(target):
+        return Toolchain((*tools.compiler, *target.flags), tools.emulator)
+    if target.name == "neon":
+        pytest.skip("the processor lacks NEON's dot products")
+    return _emulated_x86()
+
+
+def _emulated_x86():
+    if not Path("/usr/include/simde").is_dir():
+        pytest.skip("the processor lacks these instructions, and SIMDe is not installed")
+    return Toolchain(("cc", *EMULATED_AVX512_FLAGS))
+
+
 def run_program(source, target, stdin=b"", flags=()):
     """Builds C that has a main(), with warnings as errors, runs it and returns its output."""
-    tools = toolchain(target)
+    tools = toolchain(target) if isinstance(target, str) else extended_toolchain(target)
     with tempfile.TemporaryDirectory() as folder:
         path, program = Path(folder, "main.c"), Path(folder, "main")
         path.write_text(source, encoding="utf-8")

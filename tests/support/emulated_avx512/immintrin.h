@@ -53,6 +53,32 @@ EMULATED __m512 emulated_shuffle(__m512 a, __m512 b, int control) {
     return result;
 }
 
+EMULATED __m512 emulated_from_halves(__m256i halves) {
+    __m512 result = _mm512_setzero_ps();
+    for (int i = 0; i < 16; i++) result[i] = _cvtsh_ss(((__v16hu)halves)[i]);
+    return result;
+}
+
+EMULATED __m512i emulated_round(__m512 v) {
+    __v16si result = {0};
+    for (int i = 0; i < 16; i++) result[i] = _mm_cvtss_si32(_mm_set_ss(v[i]));
+    return (__m512i)result;
+}
+
+EMULATED __m128i emulated_low_bytes(__m512i v) {
+    __v16qu result = {0};
+    for (int i = 0; i < 16; i++) result[i] = (unsigned char)((__v16si)v)[i];
+    return (__m128i)result;
+}
+
+/* No register holds a whole vector here. */
+#define KEEP_IN_ORDER(v) (void)(v)
+
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm512_cvtph_ps emulated_from_halves
+#define _mm512_cvtps_epi32 emulated_round
+#define _mm512_cvtepi32_epi8 emulated_low_bytes
+
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_maskz_loadu_pd
 #undef _mm512_mask_storeu_ps
