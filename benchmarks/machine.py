@@ -1,14 +1,9 @@
 """The machine's limits, and which of its CPUs the run may use."""
 
 import os
-import shlex
-import subprocess
-import tempfile
 import timeit
 from contextlib import contextmanager
-from pathlib import Path
 
-import cffi
 import numpy as np
 
 COPY_BYTES = 50_000_000
@@ -32,24 +27,6 @@ def pinned(cpus, count):
         yield
     finally:
         os.sched_setaffinity(0, before)
-
-
-def fma_peak():
-    """One core's float32 operations per second."""
-    ffi = cffi.FFI()
-    ffi.cdef("double multiply_add(long rounds, float factor, float *total);")
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/peak.so"
-        flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", "-o", library]
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        subprocess.run([*compiler, *flags, Path(__file__).with_name("peak.c")], check=True)
-        loaded = ffi.dlopen(library)
-    total = ffi.new("float *")
-
-    def work():
-        return loaded.multiply_add(1_000_000, 0.5, total)
-
-    return work() / min(timeit.repeat(work, number=1, repeat=30))
 
 
 def copy_speed():

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import torch
 
+from cellc.runtime.peak import fma_peak
+
 from . import (
     compiling,
     exported,
@@ -112,7 +114,7 @@ def main(argv=None):
         parser.error("no case matches --only")
     with machine.pinned(options.cpus, options.threads):
         torch.set_num_threads(options.threads)
-        peak, copy = machine.fma_peak(), machine.copy_speed()
+        peak, copy = fma_peak(), machine.copy_speed()
         print(
             f"FMA peak {peak / 1e9:.0f} GFLOP/s a core, copy {copy / 1e9:.1f} GB/s, "
             f"threads {options.threads}"

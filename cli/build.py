@@ -5,12 +5,12 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..codegen.targets import PORTABLE, TARGETS
+from ..codegen.targets import PORTABLE, TARGET_NAMES
 from ..dsl.interpreter import draw_weights
 from . import cuda, options
 from .pads import chosen_pad
 
-_FOR_CELLS = ("weights", "seed", "no_embed", "batch", "block", "self_test", "shared")
+_FOR_CELLS = ("weights", "seed", "precision", "no_embed", "batch", "block", "self_test", "shared")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,10 +21,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--name", help="of the files, and the prefix of symbols (default: after the cell)")
     add(
         "--target",
-        choices=[PORTABLE.name, "native", *TARGETS, "cuda"],
+        choices=[PORTABLE.name, "native", *TARGET_NAMES, "cuda"],
         help=f"instructions (default: {PORTABLE.name}, and native for the library of --shared)",
     )
     add("--dtype", default="float32", help="float32 (default) or float64; for a pad, any number")
+    options.add_precision_argument(parser)
     add("--no-embed", action="store_true", help="write the weights to a file of their own")
     add("--batch", type=int, metavar="N", help="most sequences at once: fewer need less RAM")
     add("--block", type=int, metavar="T", help="most steps at once: fewer need less RAM")
@@ -56,6 +57,7 @@ def run(arguments: Namespace) -> int:
         arguments.name,
         layout=layout,
         dtype=arguments.dtype,
+        precision=arguments.precision,
         target=arguments.target,
         embed=not arguments.no_embed,
         batch=arguments.batch,

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from .. import __version__
 from ..dsl.diagnostics import CellError
 from ..runtime.toolchain import BuildError
-from . import build, cache, check, convert, run, show
+from . import bench, build, cache, check, convert, run, show
 from .terminal import report
 
 # Each has a docstring of one line, `add_arguments(parser)`, and `run(arguments)` for its status.
-COMMANDS = (check, show, run, build, convert, cache)
+COMMANDS = (check, show, run, bench, build, convert, cache)
 # Packages that only some commands need, and the extra of cellc that has each.
 _EXTRAS = {"soundfile": "audio", "onnx": "onnx", "torch": "torch"}
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals

@@ -74,7 +74,7 @@ def show(pad: Pad, arguments: Namespace) -> str:
 def run(pad: Pad, arguments: Namespace, source: str, target: str) -> None:
     """Pads an array, each array of an archive, or each channel of a sound."""
     unset: dict[str, object] = {"weights": None, "seed": None, "select": None, "given": []}
-    for option, default in (unset | {"frames": False, "layout": None}).items():
+    for option, default in (unset | {"frames": False, "layout": None, "precision": None}).items():
         if getattr(arguments, option) != default:
             raise ValueError(f"--{option} is for cells; a pad takes -D and --threads")
     apply = functools.partial(pad, threads=arguments.threads)

@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> int:
             _run_on_sound(module, given, names, arguments, file)
         else:
             outputs = _run_in_blocks(
-                module, _inputs(graph, arguments.input), given, arguments.dtype
+                module, read_inputs(graph, arguments.input), given, arguments.dtype
             )
             _write_arrays(file, target, {name: outputs[name] for name in names})
     return 0
@@ -103,7 +103,7 @@ def _selected_outputs(graph: Graph, selected: str | None, target: str) -> list[s
     return [selected] if selected else list(graph.outputs)
 
 
-def _inputs(graph: Graph, path: Path) -> list[Array]:
+def read_inputs(graph: Graph, path: Path) -> list[Array]:
     found = read_arrays(path)
     if not isinstance(found, dict):
         _only_input(graph)

@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .loops import all_values
-from .plan import Apply, Carried, Clear, Multiply, Pack, Plan, Quantise, Section, Stage, Sweep, Transfer, Work
+from .plan import (
+    Apply,
+    Carried,
+Clear, Mark, Multiply,
+    Pack,
+    Plan,
+    Quantise,
+    Section,
+    Stage,
+    Sweep,
+    Transfer,
+    Work,
+)
 
 
 def describe_plan(plan: Plan) -> str:
@@ -79,5 +91,7 @@ def _work(work: Work) -> str:
         case Quantise():
             source, levels = work.source.buffer.name, work.levels.buffer.name
             return f"quantise {[*work.loops, work.depth]} of {source} -> {levels}"
+        case Mark():
+            return f"mark {work.place}"
         case Clear():
             return f"fill {work.buffer.name} with {work.value}"

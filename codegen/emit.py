@@ -65,22 +65,12 @@ def show_plan(program: Program, options: Options) -> str:
 def render_plan(
     template: str, plan: Plan, header: Callable[[str], str] = header, **values: object
 ) -> str:
-    options = plan.options
-    vector_headers = ("common", options.target.name, "derived", "math")
-    narrow, narrow_headers = Narrow.of(options), []
-    if narrow:
-        kind = "halves" if narrow.is_half else "levels"
-        narrow_headers = ["common", options.target.name, kind, "packing"]
+    options, narrow = plan.options, Narrow.of(plan.options)
     work = [item for section in plan.sections for item in section.work]
     return render(
         template,
         plan=plan,
-        headers=[
-            *(f"vector/{name}.h" for name in vector_headers),
-            "c/call.h",
-            "c/rows.h",
-            *([f"narrow/{name}.h" for name in narrow_headers] or ["c/packing.h"]),
-        ],
+        headers=[f"{name}.h" for name in _headers(options.target.name, narrow)],
         narrow=narrow,
         has_shared_products=any(isinstance(item, Multiply) and item.is_shared for item in work),
         has_products=any(isinstance(item, Multiply) for item in work),
@@ -95,6 +85,14 @@ def render_plan(
         **_ROWS,
         **values,
     )
+
+
+def _headers(target: str, narrow: Narrow | None) -> list[str]:
+    shared = [f"vector/{target}", "vector/derived", "vector/math", "c/call", "c/rows"]
+    if narrow is None:
+        return ["vector/common", *shared, "c/packing"]
+    parts = (target, "halves" if narrow.is_half else "levels", "packing")
+    return ["vector/common", "narrow/common", *shared, *(f"narrow/{part}" for part in parts)]
 
 
 def _buffers_of(stage: Stage) -> list[tuple[Buffer, bool]]:

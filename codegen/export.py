@@ -118,7 +118,12 @@ def emit_files(export: Export, params: Sequence[Array] | None) -> dict[str, str]
     plan, values = export.plan, _values(export)
     public = render("export/cell.h.j2", plan=plan, **values)
     source = render_plan("export/cell.c.j2", plan, _vector_header, **values)
-    source = resolve_conditions(source, {"REAL_IS_DOUBLE": plan.options.is_double})
+    known = {
+        "REAL_IS_DOUBLE": plan.options.is_double,
+        "WEIGHTS_ARE_HALVES": plan.options.precision == "float16",
+        "LIMITS_PAIRS": plan.options.target.dot.limits_pairs,
+    }
+    source = resolve_conditions(source, known)
     source = without_unused(source)
     public_names = re.findall(r"\w+", _named(" ".join(re.findall(r"[\1\2]\w+", public)), export))
     source = moved_aside(source, public_names)
@@ -168,7 +173,7 @@ def _named(text: str, export: Export) -> str:
 
 
 def _vector_header(name: str) -> str:
-    if name != f"vector/{PORTABLE.name}.h":
+    if not name.endswith(f"/{PORTABLE.name}.h"):
         return header(name)
     return render(f"{name}.j2", header=header, as_parts=_as_parts)
 
@@ -188,7 +193,7 @@ def _initialisers(plan: Plan, params: Sequence[Array]) -> str:
 def numbers(array: Array) -> str:
     """Lines of C literals, each the shortest that reads back as the same number."""
     flat = array.ravel().astype(np.uint8) if array.dtype == bool else array.ravel()
-    suffix = "f" if flat.dtype == np.float32 else ""
+    suffix = {"float32": "f", "uint32": "u"}.get(flat.dtype.name, "")
     words = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
     with np.printoptions(legacy=False):
         texts = [words.get(text) or text + suffix for text in flat.astype(str).tolist()]

@@ -13,6 +13,7 @@ from ..dsl import operations
 from ..dsl.ir import Array
 from ..dsl.layout import Shape
 from .loops import all_values, summed_axes
+from .narrow import Narrow
 from .plan import Access, Apply, Buffer, Clear, Pack, Plan, Scope, Stage, Value
 
 _MOST_ELEMENTS = 2**20  # that a stage computes at once
@@ -29,7 +30,7 @@ def packed_weights(plan: Plan, params: Sequence[Array]) -> dict[Buffer, Array]:
             elif buffer.scope is Scope.TABLE:
                 memory[buffer] = np.array(buffer.source, real)
             elif buffer.scope in (Scope.STAGING, Scope.WEIGHTS):
-                memory[buffer] = np.zeros(buffer.stride, real)
+                memory[buffer] = np.zeros(buffer.stride, "<u4" if buffer.holds_words else real)
         for work in plan.pack.work:
             match work:
                 case Clear(buffer, value):
@@ -37,7 +38,7 @@ def packed_weights(plan: Plan, params: Sequence[Array]) -> dict[Buffer, Array]:
                 case Stage():
                     _run_stage(work, memory)
                 case Pack():
-                    _run_pack(work, memory)
+                    _run_pack(work, memory, Narrow.of(plan.options))
                 case _:
                     raise AssertionError(f"{type(work).__name__} is no work on weights alone")
     return {buffer: data for buffer, data in memory.items() if buffer.scope is Scope.WEIGHTS}
@@ -96,11 +97,21 @@ def _run_stage(stage: Stage, memory: dict[Buffer, Array]) -> None:
                 target[np.broadcast_to(positions, shape)] = result
 
 
-def _run_pack(work: Pack, memory: dict[Buffer, Array]) -> None:
+def _run_pack(work: Pack, memory: dict[Buffer, Array], narrow: Narrow | None) -> None:
     *loops, depth, column = indices = _grid((*work.loops, work.depth, work.columns))
     place = work.first_column + _dot(loops, work.column_strides) + column
     panel, lane = np.divmod(place, work.panel_width)
-    start = _positions(work.panels, loops, memory)
-    positions = start + panel * work.panel_stride + depth * work.panel_width + lane
+    start = _positions(work.panels, loops, memory) + panel * work.panel_stride
     source = memory[work.source.buffer][_positions(work.source, indices, memory)]
-    memory[work.panels.buffer][positions] = source
+    panels, width = memory[work.panels.buffer], work.panel_width
+    if narrow is None:
+        panels[start + depth * width + lane] = source
+        return
+    stored, scales = narrow.rounded(
+        np.broadcast_to(source, (*work.loops, work.depth, work.columns))
+    )
+    rounds, term = np.divmod(np.arange(stored.shape[-2])[:, None], narrow.dot.terms)
+    first = start * panels.itemsize // stored.itemsize
+    panels.view(stored.dtype)[first + (rounds * width + lane) * narrow.dot.terms + term] = stored
+    after_rounds = start + narrow.rounds(work.depth) * narrow.round_words(width)
+    panels.view("<f4")[after_rounds + lane] = scales

@@ -72,10 +72,12 @@ def all_values(stores: Sequence[Store]) -> list[Value]:
 
 
 def instruction_count(stores: Sequence[Store]) -> int:
-    return len(stores) + sum(
-        _COST_OF_A_FUNCTION if isinstance(v, Apply) and not OPERATIONS[v.operation].is_cheap else 1
-        for v in all_values(stores)
-    )
+    return len(stores) + sum(map(operation_cost, all_values(stores)))
+
+
+def operation_cost(value: Value) -> int:
+    is_dear = isinstance(value, Apply) and not OPERATIONS[value.operation].is_cheap
+    return _COST_OF_A_FUNCTION if is_dear else 1
 
 
 def _nest(shape: Shape, stores: list[Store], lanes: int) -> Stage:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..dsl import build
-from ..dsl.ir import Node
+from ..dsl.ir import Array, Node
 from ..dsl.layout import coalesce
 from .lowered import Panels, Product, copy, round_up
-from .targets import Dot, Options
+from .targets import NOT_FINITE, Dot, Options
 
 WORD_BYTES = 4
 # Products of levels, each up to 127 * 127, are summed in 32 bits.
@@ -42,6 +44,20 @@ class Narrow:
     def row_words(self, depth: int, lanes: int) -> int:
         """Of a row of activations as levels: whole vectors of them, a scale and a correction."""
         return self.rounds(round_up(depth, lanes)) + 2
+
+    def rounded(self, weights: Array) -> tuple[Array, Array]:
+        """What narrow/packing.h stores for [..., depth, columns]: whole rounds, and their scales."""
+        largest = np.abs(weights).max(-2, keepdims=True)
+        if not np.isfinite(largest).all():
+            raise ValueError(NOT_FINITE)
+        if self.is_half:
+            exponents = np.frexp(largest)[1]
+            scales = np.ldexp(np.float32(1), np.maximum(exponents - exponents.clip(0, 15), -126))
+            return (weights / scales).astype("<f2"), scales
+        scales = np.maximum(largest, np.float32(2**-119)) / np.float32(127)
+        padding = [(0, 0)] * (weights.ndim - 2) + [(0, -weights.shape[-2] % self.dot.terms), (0, 0)]
+        levels = np.pad(np.rint(weights / scales).astype(np.int16), padding)
+        return (levels + self.dot.weight_offset).astype(np.uint8), scales
 
 
 def narrow_operands(node: Node, args: Sequence[Node], narrow: Narrow) -> tuple[Node, ...]:

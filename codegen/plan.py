@@ -146,7 +146,14 @@ class Quantise:
     origin: Origin | None
 
 
-Work = Stage | Clear | Multiply | Pack | Quantise
+@dataclass(frozen=True)
+class Mark:
+    """Tells a profiler which work comes next."""
+
+    place: int
+
+
+Work = Stage | Clear | Multiply | Pack | Quantise | Mark
 
 
 @dataclass(frozen=True)

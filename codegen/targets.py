@@ -112,7 +112,9 @@ class Options:
     def lanes(self) -> int:
         return max(1, self.target.vector_bytes // self.real_bytes)
 
-    def with_precision(self, precision: str | None, may_use: Callable[[Target], bool]) -> Options:
+    def with_precision(
+        self, precision: str | None, may_use: Callable[[Target], bool] = lambda _: False
+    ) -> Options:
         """The target gains the instructions that the precision needs, and others that it may use."""
         if precision in (None, "float64" if self.is_double else "float32"):
             return self

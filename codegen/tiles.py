@@ -133,7 +133,10 @@ def plan_narrow_product(
     a, width = exact.a, exact.w.strides[-1]
     if not narrow.is_half:
         loops, words = (*exact.loops, exact.repeats), narrow.row_words(exact.depth, options.lanes)
-        levels, strides = storage.levels(node, here, math.prod(loops) * words), _scaled(loops, words)
+        levels, strides = (
+            storage.levels(node, here, math.prod(loops) * words),
+            _scaled(loops, words),
+        )
         a = Access(levels, 0, (*strides, levels.stride, 1))
         yield Quantise(exact.a, a, loops, exact.depth, node.origin)
     w = replace(exact.w, strides=(*exact.w.strides[:-1], narrow.round_words(width)))

@@ -68,6 +68,7 @@ def built_files(
         "target": options.target.name,
         "features": options.target.features,
         "dtype": real_type(options).name,
+        "precision": options.precision,
         "layout": layout,
         "looks_ahead": looks_ahead(cell.graph),
         "weights": {
@@ -151,7 +152,7 @@ class BuiltModule(Module):
                 f"{path} was built for {found['target']}, and this CPU lacks the instructions "
                 f"{', '.join(missing)}: build it with another --target"
             )
-        self._settings = Settings(found["layout"], found["dtype"])
+        self._settings = Settings(found["layout"], found["dtype"], precision=found.get("precision"))
         shapes = {name: tuple(shape) for name, shape in found["weights"]["shapes"]}
         weights = safetensors.numpy.load(self._whole(found["weights"]).read_bytes())
         self._weights = checked_weights(weights, shapes, self.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +14,14 @@ import numpy as np
 from ..codegen.export import Export, emit_files, emit_self_test, plan_export
 from ..codegen.export_interface import Field
 from ..codegen.program import Use
-from ..codegen.targets import PORTABLE, TARGETS, Options, Target
+from ..codegen.targets import PORTABLE, TARGET_NAMES, Options
 from ..dsl.interpreter import Call, interpret
 from ..dsl.ir import Array, DType, Role
 from .arrays import element_type
 from .built import built_files, remove_older_libraries
 from .export_files import cmake_files, symbol_prefix, write_files
 from .kernel import real_type
-from .machine import find_target
+from .machine import find_options
 from .module import Settings
 from .weights import checked_weights
 
@@ -77,6 +77,7 @@ def export_cell(
     layout: str = "TNC",
     dtype: Any = "float32",
     target: str | None = None,
+    precision: str | None = None,
     embed: bool = True,
     batch: int | None = None,
     block: int | None = None,
@@ -89,7 +90,8 @@ def export_cell(
         if count is not None and operator.index(count) < 1:
             raise ValueError(f"{option} must be at least 1, not {count}")
     is_double = np.dtype(Settings(layout, dtype).dtype) == np.float64
-    options = Options(_target(target), is_double, most_group_rows=batch, most_chunk_rows=block)
+    options = _options(target, is_double, precision)
+    options = replace(options, most_group_rows=batch, most_chunk_rows=block)
     if weights is not None or not cell.weight_shapes:
         weights = checked_weights(weights or {}, cell.weight_shapes, real_type(options))
     export = plan_export(
@@ -107,8 +109,10 @@ def export_cell(
             recorded = _recording(export, weights)
             files[f"{name}_test.c"] = emit_self_test(export, _RECORDED_STEPS, recorded, flat)
         if shared:
-            chosen = find_target("scalar" if target == PORTABLE.name else target)
-            files |= built_files(cell, weights, name, layout, Options(chosen, is_double))
+            chosen = find_options(
+                "scalar" if target == PORTABLE.name else target, is_double, precision
+            )
+            files |= built_files(cell, weights, name, layout, chosen)
     elif self_test or shared:
         raise ValueError(f"{'a self-test' if self_test else 'a built module'} needs weights")
     paths = write_files(folder, files)
@@ -128,13 +132,13 @@ def export_cell(
     )
 
 
-def _target(name: str | None) -> Target:
+def _options(name: str | None, is_double: bool, precision: str | None) -> Options:
     if name in (None, PORTABLE.name):
-        return PORTABLE
-    if name != "native" and name not in TARGETS:
-        known = ", ".join([PORTABLE.name, "native", *TARGETS])
+        return Options(PORTABLE, is_double).with_precision(precision)
+    if name != "native" and name not in TARGET_NAMES:
+        known = ", ".join([PORTABLE.name, "native", *TARGET_NAMES])
         raise ValueError(f"unknown target {name!r}; choose from {known}")
-    return find_target(name)
+    return find_options(name, is_double, precision)
 
 
 def _recording(export: Export, weights: Mapping[str, Array]) -> dict[Field, Array]:

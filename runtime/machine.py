@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Iterable
@@ -20,7 +21,17 @@ def can_run(target: Target) -> bool:
 
 
 def missing_features(features: Iterable[str]) -> list[str]:
-    return [feature for feature in features if not __cpu_features__.get(feature)]
+    return [feature for feature in features if feature not in cpu_features()]
+
+
+@functools.cache
+def cpu_features() -> frozenset[str]:
+    """Those that NumPy finds, and on Linux one that it does not look for."""
+    found = {name for name, is_present in __cpu_features__.items() if is_present}
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open("rb") as lines:
+        if b"avx_vnni" in next((line for line in lines if line.startswith(b"flags")), b"").split():
+            found.add("AVX_VNNI")
+    return frozenset(found)
 
 
 def find_target(name: str | None) -> Target:

@@ -1,14 +1,5 @@
 /* Narrow arithmetic for AVX2, with F16C and AVX-VNNI where the flags allow. */
 
-#if defined(__GNUC__) && !defined(__clang__) && !defined(_IMMINTRIN_H_INCLUDED)
-#define _IMMINTRIN_H_INCLUDED
-#include <f16cintrin.h>
-#if defined(__AVXVNNI__)
-#include <avxvnniintrin.h>
-#endif
-#undef _IMMINTRIN_H_INCLUDED
-#endif
-
 #if defined(__F16C__)
 #define CONVERTS_HALVES 1
 INLINE vec v_load_halves(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }

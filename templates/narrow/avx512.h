@@ -1,12 +1,5 @@
 /* Narrow arithmetic for AVX-512. Levels need BW, and take VNNI where the flags allow. */
 
-#if defined(__GNUC__) && !defined(__clang__) && !defined(_IMMINTRIN_H_INCLUDED)
-#define _IMMINTRIN_H_INCLUDED
-#include <avx512bwintrin.h>
-#include <avx512vnniintrin.h>
-#undef _IMMINTRIN_H_INCLUDED
-#endif
-
 #if WEIGHTS_ARE_HALVES
 #define CONVERTS_HALVES 1
 INLINE vec v_load_halves(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }

@@ -7,6 +7,11 @@
 #error "narrow weights are packed for little-endian processors"
 #endif
 
+/* The vector headers read only the parts of this that float32 needs. */
+#if defined(__AVX512F__) || defined(__AVXVNNI__) || defined(__F16C__)
+#include <immintrin.h>
+#endif
+
 #define LANE_BYTES (WEIGHTS_ARE_HALVES ? 2 : TERMS)
 #define LARGEST_LEVEL 127
 

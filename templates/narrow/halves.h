@@ -26,5 +26,5 @@ INLINE void store_weight(unsigned char *to, real scaled) {
     const uint32_t normal = (bits + (1u << (HALF_SHIFT - 1)) - 1 + (bits >> HALF_SHIFT & 1)) >> HALF_SHIFT;
     const uint32_t half = size < 0x1p-14f ? (uint32_t)rintf(size * 0x1p24f) : normal;
     to[0] = (unsigned char)half;
-    to[1] = (unsigned char)(half >> 8 | (scaled < 0 ? 0x80 : 0));
+    to[1] = (unsigned char)(half >> 8 | (signbit(scaled) ? 0x80 : 0));
 }

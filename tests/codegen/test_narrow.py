@@ -57,7 +57,9 @@ def test_emulated_targets_also_build_with_their_real_flags(target, precision):
     flags = [*STRICT_FLAGS, "-O1", *options.target.flags, "-S", "-o-", "-xc", "-"]
     done = subprocess.run(["cc", *flags], input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    wanted = "vcvtph2ps" if precision == "float16" else "vpdpbusd" if "+" in target else "vpmaddubsw"
+    wanted = (
+        "vcvtph2ps" if precision == "float16" else "vpdpbusd" if "+" in target else "vpmaddubsw"
+    )
     assert wanted in done.stdout
 
 
@@ -121,7 +123,9 @@ def test_weights_that_are_not_finite_are_refused(precision, value):
 
 def test_the_deepest_int8_product_does_not_overflow():
     depth = 2**17
-    module = cellc.std.Linear(depth, 8, False).compile({"weight": np.ones((8, depth))}, precision="int8")
+    module = cellc.std.Linear(depth, 8, False).compile(
+        {"weight": np.ones((8, depth))}, precision="int8"
+    )
     np.testing.assert_allclose(module(np.ones((1, depth)))[0], depth, rtol=1e-6)
     with pytest.raises(ValueError, match="at most 131,072 terms"):
         cellc.std.Linear(depth + 1, 8).compile(seed=0, precision="int8")

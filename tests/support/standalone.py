@@ -3,6 +3,8 @@
 Every array has a block of exactly its size, and all scratch memory starts as NaN.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from support.toolchains import run_program
 
@@ -10,10 +12,10 @@ from cellc.codegen.emit import render_plan
 from cellc.codegen.gradient import differentiable
 from cellc.codegen.planner import make_plan
 from cellc.codegen.program import forward_program
-from cellc.codegen.targets import TARGETS, Options
 from cellc.dsl.ir import Rate
 from cellc.runtime.arrays import element_type
 from cellc.runtime.kernel import real_type
+from cellc.runtime.machine import find_options
 from cellc.runtime.passes import Call, Passes, Runner
 from cellc.runtime.signature import Extent, Signature
 
@@ -75,7 +77,7 @@ class StandaloneRunner(Runner):
         stdin = b"".join(np.int64(b.nbytes).tobytes() + b.tobytes() for b in blocks)
         plan = make_plan(self.program, self.options)
         source = render_plan("c/kernel.c.j2", plan) + render_plan("c/run.c.j2", plan) + MAIN
-        stdout = run_program(source, self.options.target.name, stdin, self.flags)
+        stdout = run_program(source, self.options.target, stdin, self.flags)
         for argument, array in zip(arguments, arrays, strict=True):
             if argument.is_written:
                 array.flat = np.frombuffer(stdout, array.dtype, array.size)
@@ -87,7 +89,8 @@ def run_standalone(module, target, inputs, keywords, seeds=None, flags=(), **opt
 
     With `seeds`, their gradients, the result is instead a dict of every gradient.
     """
-    options, real = Options(TARGETS[target], module.dtype == np.float64, **options), module.dtype
+    real = module.dtype
+    options = replace(find_options(target, real == np.float64, module.precision), **options)
     resets = [keywords["resets"]] if "resets" in keywords else []
     program = forward_program(module.cell.graph, with_resets=bool(resets))
     wanted = differentiable(program) if seeds else []

@@ -74,6 +74,8 @@ EMULATED __m128i emulated_low_bytes(__m512i v) {
 /* No register holds a whole vector here. */
 #define KEEP_IN_ORDER(v) (void)(v)
 
+#undef _mm512_madd_epi16 /* SIMDe's alias has too many arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #define _mm512_cvtph_ps emulated_from_halves
 #define _mm512_cvtps_epi32 emulated_round

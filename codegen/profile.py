@@ -1,0 +1,48 @@
+"""A second build of a kernel, which says as it runs which piece of its work it is in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from ..dsl.ir import Origin
+from .loops import all_values, operation_cost
+from .plan import Apply, Mark, Multiply, Plan, Quantise, Section, Stage, Work
+
+
+@dataclass(frozen=True)
+class Part:
+    """A statement's share of a piece of work. Copies have no origin."""
+
+    origin: Origin | None
+    is_product: bool
+    share: float
+
+
+def marked(plan: Plan) -> tuple[Plan, list[list[Part]]]:
+    """The plan with a mark before each piece of work, and the parts that each number stands for."""
+    places = [_parts(None)]
+
+    def mark(section: Section) -> Section:
+        work: list[Work] = []
+        for item in section.work:
+            work += [Mark(len(places)), item]
+            places.append(_parts(item))
+        return replace(section, work=(*work, Mark(0)))
+
+    phases = tuple(
+        tuple(replace(sweep, sections=tuple(map(mark, sweep.sections))) for sweep in phase)
+        for phase in plan.phases
+    )
+    return replace(plan, phases=phases), places
+
+
+def _parts(work: Work | None) -> list[Part]:
+    if isinstance(work, Multiply | Quantise):
+        return [Part(work.origin, True, 1)]
+    costs: Counter[Origin | None] = Counter()
+    for value in all_values(work.stores) if isinstance(work, Stage) else ():
+        if isinstance(value, Apply):
+            costs[value.origin] += operation_cost(value)
+    parts = [Part(origin, False, cost / costs.total()) for origin, cost in costs.items()]
+    return parts or [Part(None, False, 1)]
