@@ -31,7 +31,7 @@ class Disagreement(Exception):
     """A peer's result is not ours, so their times mean nothing."""
 
 
-def contest(ours, peers, options, flops=None, outliers=0.0):
+def contest(ours, peers, options, flops=None, outliers=0.0, tolerance=TOLERANCE):
     """Times `ours` against `peers`.
 
     `peers` maps a name to a function that returns runners, one for each sensible way to call that
@@ -45,7 +45,7 @@ def contest(ours, peers, options, flops=None, outliers=0.0):
     ]
     expected = ours.answer()
     for name, runner in entrants:
-        compare(name, expected, runner.answer(), outliers)
+        compare(name, expected, runner.answer(), outliers, tolerance)
     calls = [ours.call, *(runner.call for _, runner in entrants)]
     our_seconds, *seconds = fastest_rounds(calls, rounds=5 if options.quick else 11)
     times = {}
@@ -54,13 +54,13 @@ def contest(ours, peers, options, flops=None, outliers=0.0):
     return Result(our_seconds, times, flops)
 
 
-def compare(peer, expected, actual, outliers):
+def compare(peer, expected, actual, outliers, tolerance=TOLERANCE):
     for name, ours in expected.items():
         theirs = actual[name]
         if theirs.shape != ours.shape:
             raise Disagreement(f"{name} is {theirs.shape} from {peer}, {ours.shape} from cellc")
         error = np.abs(ours - theirs)
-        if np.mean(~(error <= TOLERANCE * np.abs(theirs).max())) > outliers:
+        if np.mean(~(error <= tolerance * np.abs(theirs).max())) > outliers:
             raise Disagreement(f"{name} from {peer} differs by {error.max():.2g}")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from .cases import Case, Shape, Target, draw_weights, fresh_shapes, initial_state
-from .contest import Runner, contest
+from .contest import TOLERANCE, Runner, contest
 from .equations import CUSTOM, EQUATIONS
 from .onnx_peers import onnx_peers, recurrent_model
 from .peers import first_layer, jax_runners, loaded, torch_loop_runners, torch_module_runners
@@ -14,6 +14,7 @@ from .peers import first_layer, jax_runners, loaded, torch_loop_runners, torch_m
 BUILT_IN = ("LSTM", "GRU")
 # A potential within rounding of the threshold fires in one implementation and not in another.
 OUTLIERS = {"LIF": 1e-3}
+TOLERANCES = {None: TOLERANCE, "float16": 3e-3, "int8": 6e-2}
 
 TINY = [
     Shape("LSTM", 1, 8, 2048, 1),
@@ -60,14 +61,16 @@ CUSTOM_SHAPES = [
 
 
 @torch.inference_mode()
-def measure(shape, options, layout="TNC"):
+def measure(shape, options, layout="TNC", precision=None):
     """Only cellc is given another layout: the peers keep the one that suits them best."""
     cell, x = shape.cell(), shape.input()
     weights = draw_weights(cell)
     state = initial_state(cell.compile(weights=weights), shape)
     order = ["TNC".index(axis) for axis in layout]
     arranged = x.transpose(order).copy()
-    module = cell.compile(weights=weights, threads=options.threads, layout=layout)
+    module = cell.compile(
+        weights=weights, threads=options.threads, layout=layout, precision=precision
+    )
     if shape.name in BUILT_IN:
         theirs = loaded(getattr(torch.nn, shape.name)(shape.I, shape.H), first_layer(weights))
         peers = {
@@ -79,7 +82,8 @@ def measure(shape, options, layout="TNC"):
         peers = {"torch": partial(loop, False), "torch.compile": partial(loop, True)}
     peers["jax"] = partial(jax_runners, EQUATIONS[shape.name], weights, (x, dict(state)), options)
     ours = Runner(lambda: module(arranged), lambda r: {"y": r[0].transpose(np.argsort(order))})
-    return contest(ours, peers, options, shape.flops(weights), OUTLIERS.get(shape.name, 0))
+    outliers, tolerance = OUTLIERS.get(shape.name, 0), TOLERANCES[precision]
+    return contest(ours, peers, options, shape.flops(weights), outliers, tolerance)
 
 
 def _cases(shapes, target, options):

@@ -22,14 +22,14 @@ AUDIO = [
 SAMPLES, CHUNKS, WARM_UP = 2048, 300, 20
 
 
-def _path(name):
+def model_path(name):
     if not os.environ.get("CELLC_MODELS"):
         raise Skipped("CELLC_MODELS does not name a folder of trained models")
     return Path(os.environ["CELLC_MODELS"], name)
 
 
-def _frames(size, hop, count):
-    speech, _ = soundfile.read(_path("speech/test.wav"), dtype="float32")
+def speech_frames(size, hop, count):
+    speech, _ = soundfile.read(model_path("speech/test.wav"), dtype="float32")
     return np.lib.stride_tricks.sliding_window_view(speech, size)[::hop][:count].copy()
 
 
@@ -47,15 +47,17 @@ def _whole(module, x):
 
 def _audio(name, options):
     """ONNX Runtime gets the same model with its own LSTM or GRU operator."""
-    module = cellc.load_model(_path(name), threads=options.threads)
-    x = soundfile.read(_path("guitar/di_10.wav"), SAMPLES, dtype="float32")[0].reshape(-1, 1, 1)
+    module = cellc.load_model(model_path(name), threads=options.threads)
+    x = soundfile.read(model_path("guitar/di_10.wav"), SAMPLES, dtype="float32")[0].reshape(
+        -1, 1, 1
+    )
     model = module.to_onnx()
     assert "Scan" not in {node.op_type for node in model.graph.node}
     return _against(_whole(module, x), model.SerializeToString(), {"x": x}, options)
 
 
 def _silero_file(options):
-    path, x = _path("silero_vad/silero_vad_16k_sequence.onnx"), _frames(576, 512, CHUNKS)
+    path, x = model_path("silero_vad/silero_vad_16k_sequence.onnx"), speech_frames(576, 512, CHUNKS)
     zeros = np.zeros((1, 1, 128), np.float32)
     ours = _whole(cellc.from_onnx(path, threads=options.threads), x)
     return _against(ours, str(path), {"input": x, "h": zeros, "c": zeros}, options)
@@ -70,7 +72,7 @@ def _streamed(module, frames):
 
 
 def _silero_stream(options):
-    path, x = _path("silero_vad/silero_vad_16k_op15.onnx"), _frames(576, 512, WARM_UP)
+    path, x = model_path("silero_vad/silero_vad_16k_op15.onnx"), speech_frames(576, 512, WARM_UP)
     facts = {"sizes": {"sequence": 576}, "constants": {"sr": 16000}}
     ours, state = _streamed(cellc.from_onnx(path, **facts, threads=options.threads), x)
     feeds = {"input": x[-1:], "state": state[:, None], "sr": np.array(16000)}
@@ -78,8 +80,8 @@ def _silero_stream(options):
 
 
 def _dtln_stream(options):
-    path = _path("dtln/model_1.onnx")
-    x = np.abs(np.fft.rfft(_frames(512, 128, WARM_UP))).astype(np.float32)
+    path = model_path("dtln/model_1.onnx")
+    x = np.abs(np.fft.rfft(speech_frames(512, 128, WARM_UP))).astype(np.float32)
     ours, state = _streamed(cellc.from_onnx(path, threads=options.threads), x)
     return _against(ours, str(path), {"input_2": x[None, -1:], "input_3": state[None]}, options)
 

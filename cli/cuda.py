@@ -9,7 +9,7 @@ from ..codegen.program import forward_program
 from ..runtime.export_files import symbol_prefix, write_files
 from . import options, pads
 
-_FOR_C = ("weights", "seed", "no_embed", "batch", "block", "self_test", "shared")
+_FOR_C = ("weights", "seed", "precision", "no_embed", "batch", "block", "self_test", "shared")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +24,8 @@ def refuse_options(arguments: Namespace, needed: str) -> None:
 
 
 def show(arguments: Namespace) -> str:
+    if arguments.precision:
+        raise ValueError("--precision is for C, not for --stage cuda")
     if pad := pads.chosen_pad(arguments):
         from ..codegen.cuda.pads import emit_pad  # Jinja is slow to import
 

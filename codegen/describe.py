@@ -8,7 +8,9 @@ from .loops import all_values
 from .plan import (
     Apply,
     Carried,
-Clear, Mark, Multiply,
+    Clear,
+    Mark,
+    Multiply,
     Pack,
     Plan,
     Quantise,

@@ -46,7 +46,7 @@ class Narrow:
         return self.rounds(round_up(depth, lanes)) + 2
 
     def rounded(self, weights: Array) -> tuple[Array, Array]:
-        """What narrow/packing.h stores for [..., depth, columns]: whole rounds, and their scales."""
+        """What narrow/packing.h stores for [..., depth, columns]: whole rounds, and scales."""
         largest = np.abs(weights).max(-2, keepdims=True)
         if not np.isfinite(largest).all():
             raise ValueError(NOT_FINITE)

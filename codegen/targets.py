@@ -115,7 +115,7 @@ class Options:
     def with_precision(
         self, precision: str | None, may_use: Callable[[Target], bool] = lambda _: False
     ) -> Options:
-        """The target gains the instructions that the precision needs, and others that it may use."""
+        """The target gains the instructions that a precision needs, and others that it may use."""
         if precision in (None, "float64" if self.is_double else "float32"):
             return self
         if precision not in PRECISIONS:
