@@ -39,7 +39,7 @@ def _cells(build, x):
     exact = build(dtype="float64")(x)[0]
     errors = [abs(build(precision=precision)(x)[0] - exact) for precision in PRECISIONS]
     found = [f"{error.max():.1e} ({np.sqrt(np.mean(error**2)):.1e})" for error in errors]
-    return [f"{np.sqrt(np.mean(exact**2)):.2f}", *found]
+    return [f"{np.sqrt(np.mean(exact**2)):#.2g}", *found]
 
 
 def main():

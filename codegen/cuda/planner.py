@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
-from ..plan import Buffer, Carried, Multiply, Plan, Scope, Section, Stage, Store, Sweep
+from ..plan import Buffer, Carried, Clear, Multiply, Pack, Plan, Scope, Section, Stage, Store, Sweep
 from ..planner import make_plan
 from ..program import Program
 from ..targets import Options, Target
@@ -124,6 +124,7 @@ class _Planner:
             elif isinstance(work, Stage) and section.is_loop:
                 tasks += widened(work, self.limits.threads, self.names)
             else:
+                assert isinstance(work, Stage | Clear | Pack)
                 tasks += as_nests(work)
             (self.last_collected if section.is_loop else tasks).extend(collected)
         return tasks
