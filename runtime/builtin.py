@@ -44,9 +44,9 @@ def _function_table() -> Any:
         "PyArray_NewFromDescr": ffi.cast("uintptr_t *", unwrap(_ARRAY_API, None))[_NEW_FROM_DESCR],
     }
     table = ffi.new("host_python *")
-    for name, field in ffi.typeof("host_python").fields:
+    for name, field in ffi.typeof("host_python").fields or ():
         value = known.get(name) or ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
-        setattr(table, name, ffi.cast(field.type, value))
+        setattr(table, name, ffi.cast(field.type, value or 0))
     return table
 
 
