@@ -20,6 +20,8 @@ from .cache import built_library
 from .kernel import open_library
 from .module import Module
 
+_FEWEST_SAMPLES = 200
+
 
 class ProfiledModule(Module):
     """A module's twin, on one thread, whose code has marks."""
@@ -45,7 +47,7 @@ class ProfiledModule(Module):
         sampler.start()
         try:
             stop = time.perf_counter() + seconds
-            while time.perf_counter() < stop or not any(counts):
+            while time.perf_counter() < stop or sum(counts) < _FEWEST_SAMPLES:
                 call(self)
         finally:
             is_done[0] = 1
