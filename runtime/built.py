@@ -176,7 +176,7 @@ class BuiltModule(Module):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self._settings.dtype)
+        return np.dtype(str(self._settings.dtype))
 
     @functools.cached_property
     def _causal(self) -> Forward:

@@ -43,7 +43,7 @@ def _arrays(program: Program) -> list[dict[str, object]]:
         asdict(a) | {"use": a.use.value, "dtype": a.dtype.name.lower(), "rate": a.rate.name.lower()}
         for a in program.arguments
     ]
-    params = [
+    params: list[dict[str, object]] = [
         {"use": "param", "name": name, "shape": param.leaf.shape}
         for name, param in program.graph.params.items()
     ]
