@@ -65,6 +65,7 @@ def sanitizer():
         print("compute-sanitizer, of the CUDA toolkit, is not installed")
         return False
     options = ["--error-exitcode", "1", "--kernel-name", "regex=^(flat|loop|pad$|adjoint$)"]
+    options += ["--report-api-errors", "no"]  # PyTorch probes with calls that may fail
     tests = [*PYTEST, TESTS / "test_on_gpu.py", "-k", "test_small"]
     # Otherwise tensors share a few large allocations, and an overrun stays inside one.
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}

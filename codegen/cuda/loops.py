@@ -18,6 +18,7 @@ from .limits import WARP, Limits
 from .work import QUAD, Nest, buffers_of, copying, levels, padded_size, touched
 
 _MOST_HOLDING_PASSES = 8  # each is unrolled
+_FREE_PRODUCTS = 4  # the addresses of each further one take the registers of two rounds of weights
 _FEWEST_TERMS = 16  # of a product, for a thread to be worth having
 _SHARE_FOR_ROWS = 5  # weights leave rows at least one part in so many of shared memory
 
@@ -136,14 +137,9 @@ def plan_loop(
     # Copies would drift apart if atomics rounded them differently.
     may_cluster = not any(isinstance(task, Nest) and task.is_atomic for task in tasks)
     may_cluster &= sum(map(padded_size, [*working, *results])) <= room
+    largest = limits.largest_cluster if may_cluster else 1
     most_held = limits.held_bytes // real_bytes // QUAD
-    for cluster in (
-        1 << k for k in range(limits.largest_cluster.bit_length() if may_cluster else 1)
-    ):
-        divisions = [_divide(product, threads, cluster) for product in products]
-        if sum(d.passes * d.rounds for d in divisions) <= most_held:
-            break
-    divisions = _holding(divisions, most_held)
+    cluster, divisions = _divide_all(products, threads, largest, most_held, room)
 
     # Others write a result, or a fetch, for the next step while this block still reads the last.
     doubled = {b for b in incoming if b.scope is Scope.ROW} | (results if cluster > 1 else set())
@@ -186,12 +182,19 @@ def plan_loop(
     )
 
 
-def _holding(divisions: Sequence[Division], room: int) -> list[Division]:
-    """Gives out each thread's registers, which have `room` for so many rounds."""
-    result = []
-    for division in divisions:
-        may_hold = division.passes <= _MOST_HOLDING_PASSES
-        held = min(division.rounds, room // division.passes) if may_hold else 0
-        result.append(replace(division, held=held))
-        room -= held * division.passes
-    return result
+def _divide_all(
+    products: Sequence[Multiply], threads: int, largest_cluster: int, most_held: int, room: int
+) -> tuple[int, list[Division]]:
+    """The smallest cluster whose threads can hold the weights in `most_held` rounds, if any can."""
+    most_held = max(0, most_held - 2 * max(0, len(products) - _FREE_PRODUCTS))
+    for cluster in (1 << k for k in range(largest_cluster.bit_length())):
+        divisions = [_divide(product, threads, cluster) for product in products]
+        if (rounds := sum(d.passes * d.rounds for d in divisions)) <= most_held:
+            break
+    if rounds > most_held + room // (QUAD * threads):
+        most_held -= most_held // 4  # weights on their way from global memory need registers too
+    for k, d in enumerate(divisions):
+        held = min(d.rounds, most_held // d.passes) if d.passes <= _MOST_HOLDING_PASSES else 0
+        divisions[k] = replace(d, held=held)
+        most_held -= held * d.passes
+    return cluster, divisions

@@ -82,7 +82,8 @@ class _Planner:
         self.plan, self.limits = plan, limits
         self.kernels: dict[str, FlatKernel | LoopKernel] = {}
         self.names = itertools.count()
-        self.last_collected: list[Task] = []
+        self.last_collected: list[Task] = []  # what loops have summed for each sequence
+        self.runs: list[_Run] = []
 
     def cuda_plan(self) -> CudaPlan:
         plan = self.plan

@@ -1,6 +1,7 @@
 """Kernels run on the emulated GPU, forward and backward, against the interpreter."""
 
 import random
+import re
 
 import pytest
 import torch
@@ -49,7 +50,9 @@ def test_weights_in_registers_shared_memory_and_global_memory_at_once():
     case = Case.of(cellc.std.GRU(I=3, H=37).graph, 3, 7)
     limits = {"threads": 64, "held_bytes": 64, "shared_bytes": 14000, "largest_cluster": 1}
     check(case, edit=lambda source: sources.append(source) or source, **limits)
-    assert "ROUNDS = 10, HELD = 2, CACHED = 5" in sources[0]
+    found = re.search(r"ROUNDS = (\d+), HELD = (\d+), CACHED = (\d+)", sources[0])
+    rounds, held, cached = map(int, found.groups())
+    assert min(held, cached, rounds - held - cached) > 0
 
 
 @pytest.mark.parametrize(("size", "cluster"), [(64, 1), (128, 2), (256, 8)])

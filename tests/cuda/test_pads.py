@@ -6,7 +6,7 @@ import torch
 from support.emulated_gpu import emulated_gpu
 from support.pads import MODES, PADS, assert_same, numpy_pad, random_array, random_case, summed_back
 
-import cellc
+import cellc.nn
 from cellc.nn.cuda.pads import pad_adjoint, pad_tensor
 
 
@@ -71,3 +71,16 @@ def test_gradients_of_other_types(dtype):
     gradient = torch.full((1001,), 1 + 2j if dtype.is_complex else 1, dtype=dtype)
     found = pad_adjoint(cellc.Pad.of((0, 999), "replicate"), gradient, [2])
     torch.testing.assert_close(found, gradient[:2] * torch.tensor([1, 1000], dtype=dtype))
+
+
+@pytest.mark.parametrize(("mode", "value"), [("constant", 1.5), ("reflect", None)])
+def test_functional_pad_sends_cuda_tensors_here(gpu, monkeypatch, mode, value):
+    x = torch.arange(24, dtype=torch.bfloat16).view(2, 3, 4).requires_grad_()
+    theirs, before = torch.nn.functional.pad(x, (3, -1), mode, value), gpu.launches
+    expected = torch.autograd.grad(theirs, x, theirs)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    ours = cellc.nn.functional.pad(x, (3, -1), mode, value)
+    found = torch.autograd.grad(ours, x, theirs)
+    monkeypatch.undo()
+    torch.testing.assert_close((ours, found), (theirs, expected))
+    assert gpu.launches - before == 2
