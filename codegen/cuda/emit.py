@@ -60,13 +60,13 @@ def _offsets(division: Division, operand: str) -> str:
     """Of the element that term `k` of `result` touches in one operand of a product."""
     parts = [
         position(counter, [axis.size for axis in axes], [getattr(axis, operand) for axis in axes])
-        for counter, axes in (("result", division.results), ("k", division.depth))
+        for counter, axes in (("result", division.results), ("k", [division.depth]))
     ]
     return " + ".join(part for part in parts if part != "0") or "0"
 
 
 def _reads_quads(division: Division) -> bool:
     """Whether each round's terms of the signal are adjacent and aligned."""
-    *others, last = (*division.results, *division.depth)
-    counts = (division.product.a.offset, last.size, *(axis.a for axis in others))
-    return last.a == 1 and not any(number % QUAD for number in counts)
+    depth = division.depth
+    counts = (division.product.a.offset, depth.size, *(axis.a for axis in division.results))
+    return depth.a == 1 and not any(number % QUAD for number in counts)

@@ -8,14 +8,15 @@ cell can use a cluster, at one barrier across it for each round of products.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from ...dsl.layout import Layout
 from ..lowered import round_up
-from ..plan import Buffer, Multiply, Scope
+from ..plan import Access, Buffer, Multiply, Scope, Store
 from .limits import WARP, Limits
-from .work import QUAD, Nest, buffers_of, copying, levels, padded_size, touched
+from .work import QUAD, Nest, buffers_of, copying, levels, new_buffer, padded_size, touched
 
 _MOST_HOLDING_PASSES = 8  # each is unrolled
 _FREE_PRODUCTS = 4  # the addresses of each further one take the registers of two rounds of weights
@@ -49,7 +50,7 @@ class Division:
 
     product: Multiply
     results: tuple[Axis, ...]
-    depth: tuple[Axis, ...]
+    depth: Axis
     share: int
     splits: int
     passes: int
@@ -91,15 +92,39 @@ def product_axes(product: Multiply) -> list[Axis]:
     return [Axis(size, *moves) for size, moves in zip(sizes, strides, strict=False) if size > 1]
 
 
-def _divide(product: Multiply, threads: int, cluster: int) -> Division:
+def with_one_depth(product: Multiply, names: Iterator[int]) -> list[Nest | Multiply]:
+    """Copies a signal whose terms lie along several axes, or each would need its own address."""
     axes = product_axes(product)
-    last = Axis(product.depth or 1, product.a.strides[-1], product.w.strides[-1], 0)
-    results = (*(axis for axis in axes if axis.out), Axis(product.vectors, 0, 1, 1))
-    depth = (*(axis for axis in axes if not axis.out), last)
+    free = [axis for axis in axes if axis.out]
+    if len(free) == len(axes):
+        return [product]
+    seen = [*free, *(axis for axis in axes if not axis.out), _last_axis(product)]
+    dense = Layout.dense([axis.size for axis in seen])
+    signal = new_buffer(f"signal_{next(names)}_", Scope.SLOT, dense.size)
+    source = replace(product.a, strides=tuple(axis.a for axis in seen))
+    flat = replace(
+        product,
+        a=Access(signal, 0, (*dense.strides[: len(free)], 0, 0, 1)),
+        w=replace(product.w, strides=(*(axis.w for axis in free), 0, 0, seen[-1].w)),
+        out=replace(product.out, strides=(*(axis.out for axis in free), 0, 0, 0)),
+        loops=tuple(axis.size for axis in free),
+        summed=(),
+        repeats=1,
+        depth=count(seen[len(free) :]),
+    )
+    return [Nest(dense.shape, (Store(source, Access(signal, 0, dense.strides)),)), flat]
+
+
+def _last_axis(product: Multiply) -> Axis:
+    return Axis(product.depth or 1, product.a.strides[-1], product.w.strides[-1], 0)
+
+
+def _divide(product: Multiply, threads: int, cluster: int) -> Division:
+    results, depth = (*product_axes(product), Axis(product.vectors, 0, 1, 1)), _last_axis(product)
     share = -(-count(results) // cluster)
 
     def split(splits: int) -> Division:
-        passes, rounds = -(-share * splits // threads), -(-count(depth) // (QUAD * splits))
+        passes, rounds = -(-share * splits // threads), -(-depth.size // (QUAD * splits))
         return Division(product, results, depth, share, splits, passes, rounds)
 
     # A shuffle costs about as much as a round.
@@ -114,7 +139,7 @@ def count(axes: Sequence[Axis]) -> int:
 def _thread_count(tasks: Sequence[Nest | Multiply], limits: Limits) -> int:
     whole = [_divide(task, WARP, 1) for task in tasks if isinstance(task, Multiply)]
     busy = [task.items for task in tasks if isinstance(task, Nest)]
-    busy += [count(d.results) * -(-count(d.depth) // _FEWEST_TERMS) for d in whole]
+    busy += [count(d.results) * -(-d.depth.size // _FEWEST_TERMS) for d in whole]
     return min(round_up(max(busy), WARP), limits.threads * (1 if whole else 2))
 
 

@@ -16,7 +16,7 @@ from ..planner import make_plan
 from ..program import Program
 from ..targets import Options, Target
 from .limits import Limits
-from .loops import Home, LoopKernel, plan_loop, product_axes
+from .loops import Home, LoopKernel, plan_loop, product_axes, with_one_depth
 from .schedule import Arena, Extent, Flat, Launch, Loop, Matmul, Operand, Pass, Schedule, Sum
 from .work import (
     Collect,
@@ -121,7 +121,7 @@ class _Planner:
                 stores = [_by_row(s, scope, section.is_loop, collected) for s in work.stores]
                 work = replace(work, stores=tuple(stores))
             if isinstance(work, Multiply):
-                tasks.append(work)
+                tasks += with_one_depth(work, self.names) if section.is_loop else [work]
             elif isinstance(work, Stage) and section.is_loop:
                 tasks += widened(work, self.limits.threads, self.names)
             else:

@@ -62,6 +62,7 @@ def test_checkpointed_training(monkeypatch):
     whole, few = gradients()
     monkeypatch.setattr(checkpoints, "LARGEST_WHOLE_TAPE", 0)
     monkeypatch.setattr(checkpoints, "SEGMENT_TAPE", 0)
+    monkeypatch.setattr(checkpoints, "SHORTEST_SEGMENT", 16)
     in_segments, many = gradients()
     torch.testing.assert_close(in_segments, whole)
     assert many > 2 * few
