@@ -1,9 +1,11 @@
 """Runs the examples of each page from top to bottom, in a folder that has only `examples`.
 
 - A `python` block is run. The blocks of a page share their names.
-- A `cell` block whose first line is `# name.cell` is written as that file.
-- In a `console` block, each `$ cellc ...` line is run, and must print the lines shown under it,
-  in which `...` stands for anything. It must fail if they start with `error:`, and only then.
+- A `cell` block whose first line is `# name.cell` is written as that file, and so is a `c` block
+  whose first line is `/* name.c */`.
+- In a `console` block, each line that starts with `$ cellc`, `$ cc` or `$ ./` is run, and must
+  print the lines shown under it, in which `...` stands for anything. It must fail if they start
+  with `error:`, and only then.
 """
 
 import re
@@ -17,15 +19,18 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"# (\S+\.cell)\n|/\* (\S+\.c) \*/\n")
 
 
 def run_console(block):
     for entry in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
         command, *shown = entry.splitlines()
-        if not command.startswith("cellc "):
+        if command.startswith("cellc "):
+            command = f"{shlex.quote(sys.executable)} -m {command}"
+        elif not command.startswith(("cc ", "./")):
             continue
         done = subprocess.run(
-            f"{shlex.quote(sys.executable)} -m {command}",
+            command,
             shell=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -52,8 +57,8 @@ def test_examples(page, tmp_path, monkeypatch):
                 "\n", 0, match.start(2)
             )  # so that errors have the page's lines
             exec(compile(above + block, str(page), "exec"), names)
-        elif language == "cell" and (file := re.match(r"# (\S+\.cell)\n", block)):
-            Path(file[1]).write_text(block, encoding="utf-8")
+        elif file := FILE_NAME.match(block):
+            Path(file[1] or file[2]).write_text(block, encoding="utf-8")
         elif language == "console":
             run_console(block)
 
