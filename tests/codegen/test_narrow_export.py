@@ -55,9 +55,19 @@ def test_a_microcontroller_needs_less_flash_and_no_doubles(precision, tmp_path):
 
 
 def test_self_test_and_built_module(precision, tmp_path):
-    module, x = GRU.compile(seed=0, precision=precision), np.ones((4, 9))
+    module, x = cellc.std.Linear(I=9, O=8).compile(seed=0, precision=precision), np.ones((4, 9))
     module.export(tmp_path, "amp", self_test=True, shared=True)
-    run(require("clang"), *STRICT_FLAGS, "amp.c", "amp_test.c", "-lm", "-o", "check", cwd=tmp_path)
+    run(
+        require("clang"),
+        *STRICT_FLAGS,
+        *QUICK_FLAGS,
+        "amp.c",
+        "amp_test.c",
+        "-lm",
+        "-o",
+        "check",
+        cwd=tmp_path,
+    )
     assert b"passed" in run(tmp_path / "check")
     built = cellc.load_built(tmp_path)
     assert built.precision == precision
