@@ -27,6 +27,7 @@ from ..dsl.ir import (
 from ..dsl.layout import Layout
 from ..dsl.traverse import merge_equal, rewrite
 from . import products, simplify
+from .integers import check_integers
 from .lowered import Assign, Emit, OuterTotal, Panels, Product, ScatterTotal, base, copy, work_rate
 from .narrow import Narrow, narrow_operands
 from .program import Program
@@ -35,7 +36,7 @@ from .targets import Options
 
 def lower(program: Program, options: Options) -> Graph:
     """The result's outputs are `Emit`s, and its states' initial and next values `Assign`s."""
-    graph = simplify.drop_stop_gradients(program.graph)
+    graph = simplify.drop_stop_gradients(check_integers(program, options.is_double))
     graph = products.form_totals(graph, options.lanes)
     graph = simplify.split_concatenated_products(graph)
     graph = simplify.push_slices(graph)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..dsl.ir import Origin
-from ..dsl.operations import IDENTITIES, OPERATIONS
+from ..dsl.operations import CHECKED_INTEGER, IDENTITIES, OPERATIONS
 from .loops import all_values, summed_axes
 from .plan import Access, Apply, Stage, Store, Value
 from .render import comment, literal
@@ -139,9 +139,7 @@ class _Printer:
                 label, texts[value] = "load", [self._load(value, vector) for vector in vectors]
             else:
                 label = value.operation
-                texts[value] = [
-                    _call(label, *(texts[a][v.slot] for a in value.args)) for v in vectors
-                ]
+                texts[value] = [_applied(value, texts, vector) for vector in vectors]
             is_slow = isinstance(value, Apply) and not OPERATIONS[label].is_cheap
             # A product is left for a sum to fuse with, unless it is part of a long chain.
             is_long = len(texts[value][0]) > _LONGEST_EXPRESSION * (3 if label == "mul" else 1)
@@ -200,6 +198,13 @@ def _critical_first(stores: Sequence[Store]) -> list[Value]:
 def _name(label: str, number: int, slot: int) -> str:
     """Ends in a letter, and so is never a buffer's name."""
     return f"{label}{number}{chr(ord('a') + slot)}"
+
+
+def _applied(value: Apply, texts: Mapping[Value, Sequence[str]], vector: Vector) -> str:
+    args = [texts[arg][vector.slot] for arg in value.args]
+    if value.operation == CHECKED_INTEGER:
+        return f"v_checked_integer({args[0]}, {vector.count}, status)"
+    return _call(value.operation, *args)
 
 
 def _call(operation: str | None, *args: str) -> str:

@@ -53,6 +53,9 @@ def _extreme(name: str, numpy: Callable[..., Array], wins: str) -> Operation:
     return Operation(name, numpy, tuple(shares), DType.BOOL, is_cheap=True)
 
 
+# Its argument, but the call fails if that is too large to be exact. The code generator adds it.
+CHECKED_INTEGER = "checked_integer"
+
 _TABLE = [
     _operator("add", np.add, "g", "g"),
     _operator("sub", np.subtract, "g", "-g"),
@@ -88,6 +91,7 @@ _TABLE = [
         spelling="v_mul(v_sign({0}), v_floor(v_abs({0})))",
     ),
     Operation("stop_gradient", np.asarray, (None,), DType.BOOL, is_cheap=True, spelling="{0}"),
+    Operation(CHECKED_INTEGER, np.asarray, (None,), DType.INT, DType.INT, is_public=False),
     Operation("sigmoid", lambda a: 1 / (1 + np.exp(-a)), ("g * (y * (1 - y))",)),
     Operation("tanh", np.tanh, ("g * (1 - y * y)",)),
     Operation("exp", np.exp, ("g * y",)),

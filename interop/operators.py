@@ -33,6 +33,7 @@ OPERATIONS = {
     "where": Spelling("where(a, b, c)", "Where(a, b, c)"),
     "int": Spelling("int(a)", "Mul(Sign(a), Floor(Abs(a)))"),
     "stop_gradient": Spelling("stop_gradient(a)", "a"),
+    "checked_integer": Spelling("a", "a"),
     "expm1": Spelling("expm1(a)", "Mul(Tanh(Mul(a, 0.5)), Add(Exp(a), 1))"),
     "log1p": Spelling("log1p(a)", "Log(Add(a, 1))"),
     "rsqrt": Spelling("rsqrt(a)", "Reciprocal(Sqrt(a))"),

@@ -74,7 +74,10 @@ class Forward:
             result = self._run_checked(request, has_time, finals)
         return result if self._has_one_output else (self._pack(result[0]), result[1])
 
-    def _run_checked(self, request: Request, has_time: bool, finals: Finals | None) -> Result:
+    def check(
+        self, request: Request, has_time: bool, finals: Finals | None
+    ) -> tuple[Extent, Request]:
+        """As `Signature.check`, and a stream's blocks must all have its batch."""
         extent, clean = self.signature.check(request, has_time, finals.batch if finals else None)
         if finals and extent.batch != finals.batch:
             made, got = (
@@ -82,32 +85,25 @@ class Forward:
                 for n in (finals.batch, extent.batch)
             )
             raise ValueError(f"this stream was made for {made}, but got {got}")
+        return extent, clean
+
+    def _run_checked(self, request: Request, has_time: bool, finals: Finals | None) -> Result:
+        extent, clean = self.check(request, has_time, finals)
         form, kept = self.kernel.form(extent), finals and finals.arrays
-        extras = (
-            *draw_noise(self.signature, extent),
-            *([] if clean.resets is None else [clean.resets]),
-        )
+        resets = () if clean.resets is None else (clean.resets,)
+        extras = (*draw_noise(self.signature, extent), *resets)
+        reads = (tuple(clean.inputs), clean.state, clean.given)
 
         def attempt(out: Any) -> Any:
-            arrays = (
-                tuple(clean.inputs),
-                clean.state,
-                clean.given,
-                out,
-                kept,
-                clean.lengths,
-                extras,
-            )
-            return self._attempt(has_time, *arrays, address(form))
+            return self._attempt(has_time, *reads, out, kept, clean.lengths, extras, address(form))
 
         result = attempt(clean.out)
         if clean.out and isinstance(result, int):
             # An `out` that overlaps an input, or that C cannot address.
             result = attempt(None)
             if not isinstance(result, int):
-                for target, value in zip(
-                    clean.out, [result[0]] if self._has_one_output else result[0], strict=True
-                ):
+                outputs = [result[0]] if self._has_one_output else result[0]
+                for target, value in zip(clean.out, outputs, strict=True):
                     target[...] = value
                 result = clean.out[0] if self._has_one_output else clean.out, result[1]
         if isinstance(result, int):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from ..codegen.program import Use
 from ..dsl.ir import Array
 from .arrays import to_array
-from .forward import Finals, Forward
-from .signature import Extent, Signature
+from .forward import Finals, Forward, Result
+from .signature import Extent, Request, Signature
 
 
 class Givens(MutableMapping[str, Array]):
@@ -43,6 +43,23 @@ class Givens(MutableMapping[str, Array]):
         return repr(self.arrays)
 
 
+def _checking_batch(forward: Forward) -> Callable[..., Result]:
+    """For a cell without states: they are how generated code knows a stream's batch."""
+    accepted = None
+
+    def run(has_time: bool, inputs: tuple[Any, ...], *others: Any) -> Result:
+        nonlocal accepted
+        # Whatever has no shape is converted, and so checked, anyway.
+        form = (has_time, getattr(inputs[0], "shape", None)) if inputs else None
+        if form != accepted:
+            _, given, _, finals, *_ = others
+            forward.check(Request(inputs, given=given), has_time, finals)
+            accepted = form
+        return forward.run(has_time, inputs, *others)
+
+    return run
+
+
 class Stream:
     """Any division into blocks gives the result of one long call. Use one from one thread."""
 
@@ -55,7 +72,8 @@ class Stream:
     ) -> None:
         if batch is not None and operator.index(batch) < 0:
             raise ValueError(f"batch cannot be {batch}")
-        self._forward, self._run = forward, forward.run
+        self._forward = forward
+        self._run = forward.run if forward.signature.of(Use.FINAL) else _checking_batch(forward)
         self._signature, self._extent = forward.signature, Extent(0, batch)
         # The two take turns, so a block that fails leaves the state as it was.
         self._next, self._other = (Finals(batch, self._allocate(Use.FINAL)) for _ in range(2))
@@ -97,9 +115,8 @@ class Stream:
         """A copy of the state that the next block starts from."""
         nothing = self._allocate(Use.INPUT)
         finals = Finals(self._extent.batch, self._allocate(Use.FINAL))
-        return self._run(
-            True, nothing, self._state, self._given.arrays, None, finals, None, None, 0
-        )[1]
+        state, given = self._state, self._given.arrays
+        return self._run(True, nothing, state, given, None, finals, None, None, 0)[1]
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:

@@ -238,6 +238,13 @@ INLINE ptrdiff_t checked_index(const real *index, ptrdiff_t bound, int *status) 
     return 0;
 }
 
+/* Fails the call if one of the first `count` lanes may have been rounded. */
+INLINE vec v_checked_integer(vec v, int count, int *status) {
+    const vec is_exact = v_less(v_abs(v), v_splat((real)(REAL_IS_DOUBLE ? 0x1p53 : 0x1p24)));
+    if (v_sum_lanes(v_keep_first(is_exact, count, 0)) != (real)count) *status = CELL_BAD_INDEX;
+    return v;
+}
+
 /* Clang would lift a loop's loads of weights out of it, only to spill them to a misaligned stack. */
 INLINE const void *unhoisted(const void *p) {
 #if defined(__clang__)

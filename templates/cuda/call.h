@@ -29,6 +29,12 @@ DEVICE int checked_index(real index, int bound) {
     return is_inside ? (int)index : 0;
 }
 
+DEVICE real v_checked_integer(real value) {
+    const real limit = (real)(REAL_IS_DOUBLE ? 1LL << 53 : 1LL << 24);
+    REQUIRE(v_abs(value) < limit, "an integer is too large");
+    return value;
+}
+
 /* Integers are kept as reals, which are exact up to this. */
 #define LARGEST_INTEGER 16777216
 #define IS_EXACT(value) ((value) >= -LARGEST_INTEGER && (value) <= LARGEST_INTEGER)

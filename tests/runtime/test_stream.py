@@ -137,3 +137,16 @@ def test_a_backward_layer_cannot_stream_or_step():
     for attempt in (module.stream, lambda: module.step(normal(5))):
         with pytest.raises(ValueError, match=r"looks ahead: .* backwards in time"):
             attempt()
+
+
+@pytest.mark.parametrize("batch", [None, 2])
+def test_a_cell_without_state_keeps_to_its_batch(batch):
+    live = make_cell("input x[3]", "output y = 2 * x").compile().stream(batch)
+    x = normal(4, 3) if batch is None else normal(4, batch, 3)
+    for _ in range(2):
+        np.testing.assert_array_equal(live(x), 2 * x)
+        with pytest.raises(ValueError, match="this stream was made for"):
+            live(normal(4, 5, 3))
+        with pytest.raises(ValueError, match="this stream was made for"):
+            live.step(normal(4, 3))
+    assert live.state == {}

@@ -34,6 +34,12 @@ AWKWARD_CELLS = {
         "output y = h'",
         "output token = argmax(h')",
     ),
+    "checked integers": (
+        "input x[3]",
+        "state count[3]: int",
+        "count' = (count * 7 + int(3 * x)) % 11",
+        "output y = x * sum(count' * count)",
+    ),
     "reversed views": (
         "input x[8]",
         "state h[8]",
