@@ -59,9 +59,8 @@ def plan_stage(
             else None
         )
         access = Access(storage.of(target, here), write.place.offset, write.place.strides, row)
-        stores.append(
-            Store(value_of(write.value), access, write.combine, isinstance(target, Reduce))
-        )
+        value, is_complete = value_of(write.value), isinstance(target, Reduce)
+        stores.append(Store(value, access, write.combine, is_complete, origin=target.origin))
     return _nest(shape, stores, lanes)
 
 

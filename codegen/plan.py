@@ -74,6 +74,7 @@ class Store:
     combine: str | None = None
     is_complete: bool = False  # it combines in registers alone, and then overwrites
     may_overrun: bool = False  # only padding follows its last vector
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)

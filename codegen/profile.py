@@ -40,8 +40,9 @@ def marked(plan: Plan) -> tuple[Plan, list[list[Part]]]:
 def _parts(work: Work | None) -> list[Part]:
     if isinstance(work, Multiply | Quantise):
         return [Part(work.origin, True, 1)]
-    costs: Counter[Origin | None] = Counter()
-    for value in all_values(work.stores) if isinstance(work, Stage) else ():
+    stores = work.stores if isinstance(work, Stage) else ()
+    costs = Counter(store.origin for store in stores if store.combine)
+    for value in all_values(stores):
         if isinstance(value, Apply):
             costs[value.origin] += operation_cost(value)
     parts = [Part(origin, False, cost / costs.total()) for origin, cost in costs.items()]
