@@ -228,18 +228,10 @@ class Plan:
     finish: Sweep
     tiling: Tiling
     group_rows: int
+    time_last_group_rows: int  # where time is an array's last axis
     chunk_rows: int
     carried_size: int  # elements for each step of each sequence
     step_cost: int  # about the cycles that one step of one sequence takes
-
-    @property
-    def time_last_group_rows(self) -> int:
-        wanted = (
-            len(self.tiling.widths),
-            self.chunk_rows // self.options.lanes,
-            self.group_rows // 4,
-        )
-        return min(self.group_rows, max(wanted))
 
     @property
     def sections(self) -> list[Section]:

@@ -37,6 +37,7 @@ from .timeline import PER_SEQUENCE, Position
 
 _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 24, 192
 _SMALL_GROUP, _LARGE_GROUP = 24, 96
+_STEPS_IN_A_LINE = 16
 _MOST_CHUNK_BYTES = 2**23
 # A loop this cheap is bound by latency, and gains from a second copy that knows it has one row.
 _DEAREST_SINGLE_ROW_STEP = 1500
@@ -103,10 +104,10 @@ class _Planner:
             finish=finish,
             tiling=tiles.choose_tiling(_products(sections), options, chunk_rows),
             group_rows=group_rows,
+            time_last_group_rows=min(group_rows, _time_last_rows(sections, chunk_rows, options)),
             chunk_rows=chunk_rows,
             carried_size=sum(carried.size for carried in self.carried.values()),
-            step_cost=1
-            + sum(_cost(work, options) for section in sections for work in section.work),
+            step_cost=1 + _total_cost(sections, options),
         )
 
     def _sweep(self, levels: Sequence[Position]) -> Sweep:
@@ -241,6 +242,17 @@ def _cost(work: Work, options: Options) -> int:
         vectors = math.prod(work.shape[:-1]) * -(-work.shape[-1] // options.lanes)
         return vectors * instruction_count(work.stores) // 2
     return 1
+
+
+def _total_cost(sections: Iterable[Section], options: Options) -> int:
+    return sum(_cost(work, options) for section in sections for work in section.work)
+
+
+def _time_last_rows(sections: Sequence[Section], chunk_rows: int, options: Options) -> int:
+    """Few enough that a chunk reads whole cache lines of steps, unless the loops need more."""
+    in_loops = _total_cost((section for section in sections if section.is_loop), options)
+    for_loops = _SMALL_GROUP * in_loops // max(1, _total_cost(sections, options))
+    return max(1, chunk_rows // _STEPS_IN_A_LINE, for_loops)
 
 
 def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:

@@ -7,6 +7,7 @@ them as they are. Only if it refuses does `Signature.check` convert them or say 
 from __future__ import annotations
 
 import collections
+import functools
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from .builtin import address, forward_function
 from .kernel import Kernel
 from .signature import Extent, Request, Signature
 
+_MOST_FORMS = 16
 Result = tuple[Any, dict[str, Array]]
 
 
@@ -48,6 +50,7 @@ class Forward:
         self.kernel, self.signature = kernel, signature
         names = [*signature.of(Use.GIVEN), *signature.of(Use.START)]
         self._attempt = forward_function(kernel.library, kernel.form(Extent(0, 0)), names)
+        self._form = functools.lru_cache(_MOST_FORMS)(kernel.form)
         self._pack = output_packer(signature)
         self._has_one_output = len(signature.of(Use.OUTPUT)) == 1
 
@@ -64,11 +67,12 @@ class Forward:
         steps: int | None,
     ) -> Result:
         result: Result | int = 0
-        if steps is None:
-            extras = () if resets is None else (resets,)
-            result = self._attempt(
-                has_time, inputs, state, given, out, finals and finals[1], lengths, extras, None
-            )
+        kept, extras = finals and finals.arrays, () if resets is None else (resets,)
+        if inputs and steps is None:
+            result = self._attempt(has_time, inputs, state, given, out, kept, lengths, extras, None)
+        elif finals and not inputs and (not has_time or (type(steps) is int and steps >= 0)):
+            form = self._form(Extent(steps, finals.batch))  # no input tells it
+            result = self._attempt(has_time, (), state, given, out, kept, None, (), address(form))
         if isinstance(result, int):
             request = Request(inputs, state, given, out, lengths, resets, steps)
             result = self._run_checked(request, has_time, finals)
@@ -89,7 +93,7 @@ class Forward:
 
     def _run_checked(self, request: Request, has_time: bool, finals: Finals | None) -> Result:
         extent, clean = self.check(request, has_time, finals)
-        form, kept = self.kernel.form(extent), finals and finals.arrays
+        form, kept = self._form(extent), finals and finals.arrays
         resets = () if clean.resets is None else (clean.resets,)
         extras = (*draw_noise(self.signature, extent), *resets)
         reads = (tuple(clean.inputs), clean.state, clean.given)
