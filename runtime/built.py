@@ -71,6 +71,7 @@ def built_files(
         "precision": options.precision,
         "layout": layout,
         "looks_ahead": looks_ahead(cell.graph),
+        "defaults": {given: value.tolist() for given, value in cell.given_defaults.items()},
         "weights": {
             **entry(safetensors.numpy.save(dict(weights)), "safetensors"),
             "shapes": list(cell.weight_shapes.items()),
@@ -177,6 +178,10 @@ class BuiltModule(Module):
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(str(self._settings.dtype))
+
+    @property
+    def _defaults(self) -> Mapping[str, Any]:
+        return dict(self._found["defaults"])
 
     @functools.cached_property
     def _causal(self) -> Forward:

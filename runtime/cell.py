@@ -6,13 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..dsl import stack as stacks
+from ..dsl.build import constant_value
 from ..dsl.instances import SizedCell, exposed_states, is_layered
 from ..dsl.interpreter import draw_weights
-from ..dsl.ir import Contract, Graph, Rate
+from ..dsl.ir import Array, Contract, Graph, Rate
 from ..dsl.layout import Shape
 from ..dsl.traverse import walk
 from ..dsl.values import Context
+from .arrays import element_type
 from .module import Module, Settings
 from .weights import WeightSource, read_weights
 
@@ -70,6 +74,17 @@ class Cell:
     @property
     def weight_shapes(self) -> dict[str, Shape]:
         return {name: param.leaf.shape for name, param in self.graph.params.items()}
+
+    @property
+    def given_defaults(self) -> dict[str, Array]:
+        """The givens that have a constant default, with its value."""
+        return {
+            name: constant_value(v).astype(
+                element_type(self.graph.givens[name].dtype, np.dtype(float))
+            )
+            for name, v in self.graph.defaults.items()
+            if v.rate == Rate.CONSTANT
+        }
 
     @property
     def state_info(self) -> dict[str, StateInfo]:

@@ -78,21 +78,9 @@ class Forward:
             result = self._run_checked(request, has_time, finals)
         return result if self._has_one_output else (self._pack(result[0]), result[1])
 
-    def check(
-        self, request: Request, has_time: bool, finals: Finals | None
-    ) -> tuple[Extent, Request]:
-        """As `Signature.check`, and a stream's blocks must all have its batch."""
-        extent, clean = self.signature.check(request, has_time, finals.batch if finals else None)
-        if finals and extent.batch != finals.batch:
-            made, got = (
-                f"a batch of {n}" if n is not None else "one sequence"
-                for n in (finals.batch, extent.batch)
-            )
-            raise ValueError(f"this stream was made for {made}, but got {got}")
-        return extent, clean
-
     def _run_checked(self, request: Request, has_time: bool, finals: Finals | None) -> Result:
-        extent, clean = self.check(request, has_time, finals)
+        stream = Extent(0, finals.batch) if finals else None
+        extent, clean = self.signature.check(request, has_time, stream)
         form, kept = self._form(extent), finals and finals.arrays
         resets = () if clean.resets is None else (clean.resets,)
         extras = (*draw_noise(self.signature, extent), *resets)

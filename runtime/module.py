@@ -148,7 +148,7 @@ class Module:
         given: Mapping[str, Any] | None = None,
     ) -> Stream:
         """A caller that keeps its own state between blocks."""
-        return Stream(self._causal, batch, state, given)
+        return Stream(self._causal, self._defaults, batch, state, given)
 
     def reference(
         self,
@@ -204,6 +204,10 @@ class Module:
             self_test=self_test,
             shared=shared,
         )
+
+    @property
+    def _defaults(self) -> Mapping[str, Any]:
+        return self._cell.given_defaults
 
     @functools.cached_property
     def _causal(self) -> Forward:

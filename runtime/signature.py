@@ -28,6 +28,10 @@ class Extent(NamedTuple):
     def counts(self) -> tuple[int, int]:
         return 1 if self.steps is None else self.steps, 1 if self.batch is None else self.batch
 
+    @property
+    def sequences(self) -> str:
+        return "one sequence" if self.batch is None else f"a batch of {self.batch}"
+
 
 class Request(NamedTuple):
     """A call's arguments, as the caller gave them or as `Signature.check` cleaned them."""
@@ -74,11 +78,11 @@ class Signature:
         return element_type(argument.dtype, self.real)
 
     def check(
-        self, request: Request, has_time: bool, batch: int | None = None
+        self, request: Request, has_time: bool, stream: Extent | None = None
     ) -> tuple[Extent, Request]:
         """The same call with arrays that generated code accepts, or an error that says why not.
 
-        `batch` counts only if no array tells it.
+        `stream` has the batch of the stream that makes the call.
         """
         declared = self.of(Use.INPUT)
         if len(request.inputs) != len(declared):
@@ -90,7 +94,13 @@ class Signature:
         if arrays:
             extent = self._extent(arrays, request, has_time)
         else:
-            extent = self._extent_without_inputs(request, has_time, batch)
+            extent = self._extent_without_inputs(
+                request, has_time, stream.batch if stream else None
+            )
+        if stream and extent.batch != stream.batch:
+            raise ValueError(
+                f"this stream was made for {stream.sequences}, but got {extent.sequences}"
+            )
         inputs = [self.fit(a, v, extent) for a, v in zip(declared.values(), arrays, strict=True)]
         state = self.fit_all(Use.START, request.state, extent)
         given = self.fit_all(Use.GIVEN, request.given, extent)

@@ -53,7 +53,7 @@ def _checking_batch(forward: Forward) -> Callable[..., Result]:
         form = (has_time, getattr(inputs[0], "shape", None)) if inputs else None
         if form != accepted:
             _, given, _, finals, *_ = others
-            forward.check(Request(inputs, given=given), has_time, finals)
+            forward.signature.check(Request(inputs, given=given), has_time, Extent(0, finals.batch))
             accepted = form
         return forward.run(has_time, inputs, *others)
 
@@ -66,6 +66,7 @@ class Stream:
     def __init__(
         self,
         forward: Forward,
+        defaults: Mapping[str, Any],
         batch: int | None,
         state: Mapping[str, Any] | None,
         given: Mapping[str, Any] | None,
@@ -77,14 +78,17 @@ class Stream:
         self._signature, self._extent = forward.signature, Extent(0, batch)
         # The two take turns, so a block that fails leaves the state as it was.
         self._next, self._other = (Finals(batch, self._allocate(Use.FINAL)) for _ in range(2))
-        self._given = Givens(self._signature, self._extent)
-        self._given.update(given or {})
+        self._defaults = defaults
+        self.given = given or {}
         self._state: dict[str, Array] = {}
         self.reset(state)
 
+    def __repr__(self) -> str:
+        return f"<cellc.Stream of {self._extent.sequences}>"
+
     def __copy__(self) -> Stream:
         """A stream that goes its own way from here."""
-        return Stream(self._forward, self._extent.batch, self._state, self._given)
+        return Stream(self._forward, self._defaults, self._extent.batch, self._state, self._given)
 
     def __deepcopy__(self, _: object) -> Stream:
         return self.__copy__()
@@ -129,6 +133,7 @@ class Stream:
     @given.setter
     def given(self, values: Mapping[str, Any]) -> None:
         given = Givens(self._signature, self._extent)
+        given.update(self._defaults)
         given.update(values)
         self._given = given
 

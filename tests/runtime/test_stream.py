@@ -11,6 +11,8 @@ from support.cells import make_cell
 from support.comparisons import assert_same_results, random_call
 from support.modules import DEEP, GRU, MIXED, normal
 
+import cellc
+
 
 @pytest.fixture(scope="module")
 def gru():
@@ -150,3 +152,24 @@ def test_a_cell_without_state_keeps_to_its_batch(batch):
         with pytest.raises(ValueError, match="this stream was made for"):
             live.step(normal(4, 3))
     assert live.state == {}
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_given_starts_at_its_default(is_built, tmp_path):
+    lines = ("input x[2]", "given gain[2] = 0.5", "given shift: int = 3")
+    module = make_cell(*lines, "output y = gain * x + shift").compile()
+    if is_built:
+        module.export(tmp_path, shared=True)
+        module = cellc.load_built(tmp_path)
+    live = module.stream()
+    assert live.given["gain"].tolist() == [0.5, 0.5] and live.given["shift"] == 3
+    live.given["gain"][0] = 2
+    assert live.step([1, 1]).tolist() == [5, 3.5]
+    assert module.stream(batch=3).given["gain"].tolist() == [[0.5, 0.5]] * 3
+
+
+def test_a_wrong_batch_is_named_once_the_stream_has_a_state(gru):
+    live = gru.stream()
+    live.step(normal(5))
+    with pytest.raises(ValueError, match="made for one sequence, but got a batch of 2"):
+        live.step(normal(2, 5))
