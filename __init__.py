@@ -17,7 +17,7 @@ from cellc.runtime.toolchain import BuildError
 from cellc.runtime.weights import keras_weights, read_weights
 
 if TYPE_CHECKING:
-    from cellc.interop import onnx_backend as onnx_backend
+    from cellc import onnx_backend as onnx_backend
     from cellc.interop.models import convert, from_onnx, load_model
 
 __version__ = "0.1.0"
@@ -49,9 +49,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The importers are loaded on first use."""
-    if name == "onnx_backend":
-        return importlib.import_module("cellc.interop.onnx_backend")
+    """The importers and the PyTorch modules are loaded on first use."""
+    if name in ("nn", "onnx_backend"):
+        return importlib.import_module(f"cellc.{name}")
     if name in ("convert", "from_onnx", "load_model"):
         return getattr(importlib.import_module("cellc.interop.models"), name)
     raise AttributeError(f"module 'cellc' has no attribute {name!r}")

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import soundfile  # type: ignore[import-untyped]
 
 from ..dsl.ir import Array, describe
 from ..dsl.layout import Shape
+from ..runtime.extras import naming_extras
+
+with naming_extras():
+    import soundfile  # type: ignore[import-untyped]
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,13 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..dsl.diagnostics import CellError
+from ..runtime.extras import MissingExtra
 from ..runtime.toolchain import BuildError
 from . import bench, build, cache, check, convert, run, show
 from .terminal import report
 
 # Each has a docstring of one line, `add_arguments(parser)`, and `run(arguments)` for its status.
 COMMANDS = (check, show, run, bench, build, convert, cache)
-# Packages that only some commands need, and the extra of cellc that has each.
-_EXTRAS = {"soundfile": "audio", "onnx": "onnx", "torch": "torch"}
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
 
 
@@ -46,15 +45,10 @@ def _explain(error: Exception) -> str:
     match error:
         case OSError(filename=str(name)):
             return f"{name}: {error.strerror}"
-        case CellError() | BuildError() | ValueError() | TypeError() | OSError():
+        case CellError() | BuildError() | MissingExtra() | ValueError() | TypeError() | OSError():
             return str(error)
         case MemoryError():
             return f"out of memory: {error}".removesuffix(": ")
-        case ModuleNotFoundError(name=str(name)) if name in _EXTRAS:
-            return (
-                f"this needs the package {name}, from cellc's extra `{_EXTRAS[name]}`\n"
-                f"help: install it with `pip install {name}`"
-            )
     cause = traceback.format_exception_only(error)[-1].strip()
     return f"a fault in cellc itself: {cause}\nhelp: set CELLC_TRACEBACK=1 to see where"
 

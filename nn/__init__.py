@@ -1,10 +1,13 @@
 """Cells as PyTorch modules, with compiled forward and backward passes."""
 
-from . import functional
-from .accelerate import accelerate
-from .cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
-from .layers import GRU, LSTM, RNN
-from .recurrent import Recurrent
+from ..runtime.extras import naming_extras
+
+with naming_extras():
+    from . import functional
+    from .accelerate import accelerate
+    from .cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
+    from .layers import GRU, LSTM, RNN
+    from .recurrent import Recurrent
 
 __all__ = [
     "GRU",

@@ -16,6 +16,7 @@ import numpy as np
 from ..dsl.ir import Array, DType
 from ..dsl.layout import Shape
 from .arrays import converted
+from .extras import naming_extras
 
 WeightSource = Mapping[str, Any] | str | os.PathLike[str]
 # Where training scripts keep the weights, beside the optimiser and the epoch.
@@ -97,7 +98,8 @@ def _read_npz(contents: bytes) -> Any:
 
 
 def _read_checkpoint(contents: bytes) -> Any:
-    import torch
+    with naming_extras():
+        import torch
 
     try:
         return torch.load(io.BytesIO(contents), map_location="cpu", weights_only=True)
