@@ -22,13 +22,25 @@ _ARITHMETIC: dict[str, tuple[str, Callable[[Value, Value], Value]]] = {
 }
 _COMPARISONS = {"<": "less", "<=": "less_equal", "==": "equal", "!=": "not_equal"}
 _MIRRORED = {">": "<", ">=": "<="}
+# Names from other languages and from papers.
+_HABITS = {
+    **dict.fromkeys(["np", "jnp", "torch", "math"], "functions have no prefix: write tanh(v)"),
+    **dict.fromkeys(["pow", "square"], "write a power with **"),
+    **dict.fromkeys(["dot", "matmul"], "write a product with @"),
+    "σ": "did you mean `sigmoid`?",
+    "cat": "did you mean `concat`?",
+    "chunk": "did you mean `split`?",
+    "clamp": "did you mean `clip`?",
+}
 
 
 class UnknownName(CellError):
     """A name that is bound nowhere, which a cell may explain better."""
 
     def __init__(self, name: str, span: Span | None = None, known: Iterable[str] = ()) -> None:
-        super().__init__(f"unknown name `{name}`", span, did_you_mean(name, known))
+        super().__init__(
+            f"unknown name `{name}`", span, _HABITS.get(name) or did_you_mean(name, known)
+        )
         self.name, self.args = name, (name,)
 
 
@@ -166,6 +178,9 @@ def _matmul(matrix: Node, vector: Node, left: Span, right: Span, scope: Scope) -
             first = f"declared {declared}" if declared else describe(matrix.shape)
             second = scope.declared.get(right.text, describe(vector.shape))
             error.help = f"{left.text} is {first} and {right.text} is {second}"
+            if len(matrix.shape) == 1 and matrix.shape == vector.shape[1:]:
+                error.help += f"; did you mean {right.text} @ {left.text}?"
+                raise
             for name, value in scope.names.items():
                 is_signal = isinstance(value, Node) and value.rate >= Rate.SEQUENCE
                 if is_signal and value.shape == matrix.shape[-1:]:

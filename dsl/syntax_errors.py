@@ -122,6 +122,8 @@ def _habit(words: list[str], token: str, terminals: set[str]) -> str | None:
     """A likely cause, from the token and the words of its line before it."""
     if token in _HABITS or "elif" in words[:2]:
         return _HABITS.get(token, _HABITS["elif"])
+    if not token.strip() and words and words[-1] in "+-*/@":
+        return "expected a value; " + _HABITS["\\"]
     if token == ":" and "LBRACE" in terminals:
         return "a block goes in braces: { ... }"
     if "CELL" in terminals:
