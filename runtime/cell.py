@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Cell:
 
     def __repr__(self) -> str:
         return f"<cellc.Cell {self.summary}>"
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} has no weights yet: call what cell.compile(...) or "
+            "cellc.nn.Recurrent(cell) returns"
+        )
 
     @property
     def summary(self) -> str:
@@ -112,6 +119,8 @@ class Cell:
             raise ValueError("pass weights or a seed, not both")
         if weights is None and seed is None and self.graph.params:
             raise ValueError(f"{self} needs weights: pass weights=, or seed= for random ones")
+        if seed is not None and operator.index(seed) < 0:
+            raise ValueError(f"seed cannot be {seed}")
         found: Mapping[str, Any]
         found = draw_weights(self.graph, seed or 0) if weights is None else read_weights(weights)
         return Module(self, found, settings)

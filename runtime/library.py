@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class Member:
         thing = self.thing
         parameters = thing.syntax.children[1].text if isinstance(thing, Definition) else ""
         return f"<{thing.noun} {thing.name}{parameters}>"
+
+    def compile(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"call {self!r} with its sizes first, and compile the result")
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         values = [self._value(arg) for arg in args]
@@ -109,6 +112,8 @@ class Library:
     def __getitem__(self, name: str) -> Any:
         if name not in self._definitions:
             hint = did_you_mean(name, self) or f"it has {', '.join(self) or 'nothing'}"
+            if name in STANDARD:
+                hint = f"the standard library's is cellc.std.{name}"
             raise KeyError(f"{self._origin} defines no {name}; {hint}")
         return _to_python(self._definitions[name])
 
@@ -134,6 +139,8 @@ def load(path: str | os.PathLike[str]) -> Library:
 
 def loads(text: str) -> Library:
     """The definitions in a string."""
+    if not isinstance(text, str):
+        raise TypeError(f"loads takes a str, not {type(text).__name__}; cellc.load reads a file")
     return Library(read_text(text), "the text")
 
 

@@ -87,7 +87,11 @@ class Signature:
         declared = self.of(Use.INPUT)
         if len(request.inputs) != len(declared):
             expected = f"{len(declared)} ({', '.join(declared)})"
-            raise TypeError(f"got {len(request.inputs)} inputs, but the cell takes {expected}")
+            has_more = len(request.inputs) > len(declared)
+            hint = "; anything else goes by name, such as state=" if has_more else ""
+            raise TypeError(
+                f"got {len(request.inputs)} inputs, but the cell takes {expected}{hint}"
+            )
         arrays = [
             to_array(v, f"the input {k}") for k, v in zip(declared, request.inputs, strict=True)
         ]

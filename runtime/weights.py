@@ -162,9 +162,11 @@ def checked_weights(
     lines = [f"  {kind}: {', '.join(names)}" for kind, names in problems.items() if names]
     if any(f"{name}_l0" in found for name in missing):
         lines.append("help: names that end in _l0 belong to a stack; wrap the cell in stack(...)")
+    elif any(name.endswith("_l0") and name.removesuffix("_l0") in found for name in missing):
+        lines.append("help: names without _l0 belong to a plain cell; leave out stack(...)")
     if lines:
         raise ValueError("\n".join(["the weights do not fit the cell", *lines]))
     copies = {name: np.array(arrays[name], order="C") for name in shapes}
     for copy in copies.values():
         copy.flags.writeable = False
-    return copies
+    return {name: copy.view() for name, copy in copies.items()}  # a view cannot be unlocked

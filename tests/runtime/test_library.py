@@ -71,3 +71,18 @@ def test_a_second_process_loads_neither_the_parser_nor_the_extras(tmp_path, monk
     )
     loaded = [subprocess.check_output([sys.executable, "-c", script]).strip() for _ in range(2)]
     assert loaded == [b"lark", b""]
+
+
+@pytest.mark.parametrize(
+    ("slip", "kind", "message"),
+    [
+        (lambda: cellc.std.GRU.compile(seed=0), TypeError, "with its sizes first"),
+        (lambda: cellc.std.GRU(2, 3)(np.ones((4, 2))), TypeError, "has no weights yet"),
+        (lambda: cellc.std.GRU(2, 3).compile(seed=-1), ValueError, "seed cannot be -1"),
+        (lambda: cellc.loads(b"fn f(v) = v"), TypeError, "takes a str, not bytes"),
+        (lambda: cellc.loads("fn f(v) = v").GRU, AttributeError, "cellc.std.GRU"),
+    ],
+)
+def test_a_missed_step_is_named(slip, kind, message):
+    with pytest.raises(kind, match=message):
+        slip()
