@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..runtime.export_files import write_files
+from ..runtime.files import write_files
 from . import options
 
 

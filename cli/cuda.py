@@ -6,7 +6,8 @@ from argparse import ArgumentParser, Namespace
 
 from ..codegen.cuda.limits import ARCHITECTURES
 from ..codegen.program import forward_program
-from ..runtime.export_files import symbol_prefix, write_files
+from ..runtime.export_files import symbol_prefix
+from ..runtime.files import write_files
 from . import options, pads
 
 _FOR_C = ("weights", "seed", "precision", "no_embed", "batch", "block", "self_test", "shared")

@@ -1,34 +1,15 @@
-"""Arrays in files, and output that appears whole or not at all."""
+"""Arrays in files."""
 
 from __future__ import annotations
 
-import os
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from ..dsl.ir import Array
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is written. Opening it tests the folder."""
-    target = Path(os.path.realpath(path))
-    aside = target.with_name(f".cellc-{os.urandom(8).hex()}")
-    try:
-        with aside.open("x+b") as file:
-            yield file
-        aside.replace(target)
-    except OSError as error:
-        if error.filename == str(aside):
-            error.filename = str(path)
-        raise
-    finally:
-        aside.unlink(missing_ok=True)
 
 
 def read_arrays(path: Path) -> Array | dict[str, Array]:

@@ -15,9 +15,10 @@ from ..dsl.pad_graph import pad_graph, show_pad_plan
 from ..dsl.pads import PadDefinition, SizedPad
 from ..dsl.printing import show_graph
 from ..dsl.values import Context, Value
+from ..runtime.files import replacing
 from ..runtime.pads import Pad
 from . import options
-from .files import read_arrays, replacing, write_archive
+from .files import read_arrays, write_archive
 
 
 def pad_definition(definitions: Mapping[str, Value], name: str | None) -> PadDefinition | None:

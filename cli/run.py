@@ -18,10 +18,11 @@ from ..dsl.ir import Array, DType, Graph, Node, describe
 from ..dsl.library import formula
 from ..dsl.traverse import is_summary
 from ..dsl.values import as_node
+from ..runtime.files import replacing
 from ..runtime.module import Module
 from ..runtime.signature import LAYOUTS, Request, Signature
 from . import options, pads
-from .files import read_arrays, replacing, write_archive
+from .files import read_arrays, write_archive
 from .terminal import progress
 
 _FORMATS = (".npy", ".npz", ".wav")

@@ -19,7 +19,8 @@ from ..dsl.interpreter import Call, interpret
 from ..dsl.ir import Array, DType, Role
 from .arrays import element_type
 from .built import built_files, remove_older_libraries
-from .export_files import cmake_files, symbol_prefix, write_files
+from .export_files import cmake_files, symbol_prefix
+from .files import write_files
 from .kernel import real_type
 from .machine import find_options
 from .module import Settings

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 # A header of the same name would stand in for one of the C library's.
@@ -51,17 +50,3 @@ def cmake_files(
     if lists.startswith(_LISTS_START) and line.strip() not in lists:
         files[_LISTS] = f"{lists.rstrip()}\n{line}"
     return files
-
-
-def write_files(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
-    """Writes them aside first, so that a failure leaves none of them half written."""
-    paths = [folder / name for name in files]
-    if taken := [path for path in paths if path.is_dir()]:
-        raise IsADirectoryError(f"{taken[0]} is a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".cellc-", dir=folder) as aside:
-        for name, text in files.items():
-            Path(aside, name).write_bytes(text.encode() if isinstance(text, str) else text)
-        for path in paths:
-            Path(aside, path.name).replace(path)
-    return paths

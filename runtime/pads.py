@@ -22,7 +22,8 @@ from ..dsl.layout import Shape
 from ..dsl.pads import WIDEST, AxisPad, Constant, PadError, Side, SizedPad
 from ..dsl.values import Context
 from .arrays import to_array
-from .export_files import cmake_files, symbol_prefix, write_files
+from .export_files import cmake_files, symbol_prefix
+from .files import write_files
 from .pad_kernel import Request, generate_source
 from .pad_widths import listed_by_axis, resolve_widths, width_pairs
 

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ...runtime.export_files import write_files
+from ...runtime.files import write_files
 from ..onnx_import.protos import all_nodes, needed_nodes
 from ..operators import OPERATIONS, PREDICATES
 
