@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..dsl.ir import Array, DType
-from ..dsl.layout import Layout, coalesce
+from ..dsl.layout import Layout, Shape, coalesce
 
 _KINDS = {
     DType.REAL: ("biuf", "real numbers"),
@@ -42,6 +42,19 @@ def converted(value: Any, dtype: DType, real: np.dtype[Any], what: str) -> Array
     wanted = element_type(dtype, real)
     # Generated code knows a type by the identity of its dtype, which unpickling does not keep.
     return np.require(array, wanted, "A").view(wanted)
+
+
+def checked_destination(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """The caller's `out` as a plain array, if it can take a result of this form."""
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.dtype != dtype:
+        raise TypeError(f"out has dtype {out.dtype}; expected {dtype}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}; expected {shape}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    return np.asarray(out)
 
 
 def has_even_features(array: Array, axes: range) -> bool:

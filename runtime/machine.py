@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import numbers
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +15,8 @@ from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[impor
 from ..codegen.targets import TARGET_NAMES, TARGETS, Options, Target
 
 _FORKED_WITHOUT_EXEC = 0x40
+# OpenMP ends the process if it cannot start a thread.
+_MOST_THREADS = 1024
 
 
 def can_run(target: Target) -> bool:
@@ -67,6 +70,14 @@ def inherits_threads() -> bool:
         if flags & _FORKED_WITHOUT_EXEC:
             return b"/libgomp" in Path("/proc/self/maps").read_bytes()
     return False
+
+
+def checked_threads(threads: object) -> int | None:
+    if threads is None:
+        return None
+    if not (isinstance(threads, numbers.Integral) and 1 <= int(threads) <= _MOST_THREADS):
+        raise ValueError(f"threads must be an integer from 1 to {_MOST_THREADS}, not {threads!r}")
+    return int(threads)
 
 
 def usable_cpus() -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -18,9 +17,9 @@ from ..dsl.assembly import looks_ahead
 from ..dsl.ir import Array
 from .forward import Forward, Result
 from .kernel import Kernel, generate_source, load_library, real_type
-from .machine import runnable_options, usable_cpus
+from .machine import checked_threads, runnable_options, usable_cpus
 from .reference import reference
-from .signature import LAYOUTS, Request, Signature
+from .signature import Request, Signature, check_layout
 from .stream import Stream
 from .weights import checked_weights
 
@@ -28,9 +27,6 @@ if TYPE_CHECKING:
     from .cell import Cell
     from .export import Exported
     from .vjp import Differentiator, Pull
-
-# OpenMP ends the process if it cannot start a thread.
-MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -44,12 +40,10 @@ class Settings:
     precision: str | None = None
 
     def __post_init__(self) -> None:
-        if self.layout not in LAYOUTS:
-            raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {self.layout!r}")
+        check_layout(self.layout)
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {self.dtype!r}")
-        if self.threads is not None and not 1 <= operator.index(self.threads) <= MOST_THREADS:
-            raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {self.threads}")
+        checked_threads(self.threads)
 
     def options(self) -> Options:
         return runnable_options(self.target, np.dtype(self.dtype) == np.float64, self.precision)
@@ -225,12 +219,9 @@ class Module:
 
         return Differentiator(self._cell.graph, self._forward.signature, self._kernel)
 
-    def _library(self, program: Program) -> Any:
-        return load_library(program, self._options)
-
     def _kernel(self, program: Program) -> Kernel:
         signature = Signature(program.arguments, self.layout, real_type(self._options))
         threads = self._settings.threads or usable_cpus()
-        kernel = Kernel(self._library(program), signature, threads)
+        kernel = Kernel(load_library(program, self._options), signature, threads)
         kernel.pack(list(self._weights.values()))
         return kernel

@@ -21,9 +21,10 @@ from ..dsl.ir import Array
 from ..dsl.layout import Shape
 from ..dsl.pads import WIDEST, AxisPad, Constant, PadError, Side, SizedPad
 from ..dsl.values import Context
-from .arrays import to_array
+from .arrays import checked_destination, to_array
 from .export_files import cmake_files, symbol_prefix
 from .files import write_files
+from .machine import checked_threads
 from .pad_kernel import Request, generate_source
 from .pad_widths import listed_by_axis, resolve_widths, width_pairs
 
@@ -76,7 +77,7 @@ def pad(
         request, y = resized, result
     else:
         pads = resolve_widths(widths, mode, value, axis, x.shape)
-        request, y = _pad_checked(pads, x, out, _thread_count(threads))
+        request, y = _pad_checked(pads, x, out, checked_threads(threads))
     if key and request is not known:
         _remember(_requests, key, request)
     if key and call and isinstance(value, int | float | np.generic):
@@ -164,7 +165,7 @@ class Pad:
         if known and (result := _attempt(known, x, out)) is not None:
             request, y = known, result
         else:
-            request, y = _pad_checked(self.resolve(x.shape), x, out, _thread_count(threads))
+            request, y = _pad_checked(self.resolve(x.shape), x, out, checked_threads(threads))
             self._keep(request, x.shape, x.dtype, threads, False)
         _remember(self._calls, call, (request, y.shape))
         return y
@@ -197,7 +198,7 @@ class Pad:
         pads = [_without_values(pad) for pad in self.resolve(shape)]
         if dy.shape != (expected := _padded_shape(pads, shape)):
             raise ValueError(f"dy has the shape {dy.shape}, but the padded array {expected}")
-        request = Request(pads, dy.ndim, dy.dtype, _thread_count(threads), dy.size > 0)
+        request = Request(pads, dy.ndim, dy.dtype, checked_threads(threads), dy.size > 0)
         _require(request.adjoint(request.pointer, id(dx), id(dy)), shape)
         self._keep(request, shape, dy.dtype, threads, True)
         return dx
@@ -273,28 +274,15 @@ def _pad_checked(
     if math.prod(filter(None, shape)) * x.itemsize > sys.maxsize:
         raise PadError(f"an array of the shape {shape} is too large to exist")
     # Memory comes first: evaluating a border that is too wide for it would take long.
-    y = (
-        empty(shape, x.dtype, _ORDERS[x.flags.fnc])
-        if out is None
-        else _checked_out(out, shape, x.dtype)
-    )
+    if out is None:
+        y = empty(shape, x.dtype, _ORDERS[x.flags.fnc])
+    else:
+        y = checked_destination(out, shape, x.dtype)
     request = Request(pads, x.ndim, x.dtype, threads, y.size > 0)
     if out is not None and np.may_share_memory(x, y):
         x = x.copy()
     _require(request.forward(request.pointer, id(x), id(y)), x.shape)
     return request, y if out is None else out
-
-
-def _checked_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    if not isinstance(out, ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if out.dtype != dtype:
-        raise TypeError(f"out must hold {dtype}, not {out.dtype}")
-    if out.shape != shape:
-        raise ValueError(f"out must have the shape {shape}, not {out.shape}")
-    if not out.flags.writeable:
-        raise ValueError("out is read-only")
-    return np.asarray(out)
 
 
 def _require(is_done: int, shape: tuple[int, ...]) -> None:
@@ -318,14 +306,6 @@ def _without_values(pad: AxisPad) -> AxisPad:
 
 def _resolve_definition(sized: SizedPad, shape: Sequence[int]) -> list[AxisPad]:
     return sized.resolve(Context(), shape)
-
-
-def _thread_count(threads: Any) -> int | None:
-    if threads is None:
-        return None
-    if not (isinstance(threads, int | np.integer) and 1 <= threads <= 1024):
-        raise ValueError(f"threads must be an integer from 1 to 1024, not {threads!r}")
-    return int(threads)
 
 
 def _remember(entries: dict[Hashable, T], key: Hashable, entry: T) -> None:

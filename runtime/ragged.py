@@ -10,7 +10,7 @@ import numpy as np
 from ..dsl.ir import Array
 from ..dsl.pads import element_bytes
 from .pads import as_plain_array
-from .signature import LAYOUTS
+from .signature import check_layout
 
 
 def pad_sequences(
@@ -76,6 +76,5 @@ def unpad_sequences(batch: Any, lengths: Any, layout: str = "TNC") -> list[Array
 
 def _axes(layout: str) -> tuple[int, int]:
     """Those of the batch and of time."""
-    if layout not in LAYOUTS:
-        raise ValueError(f"unknown layout {layout!r}; choose from {', '.join(LAYOUTS)}")
+    check_layout(layout)
     return layout.index("N"), -1 if layout == "NCT" else layout.index("T")

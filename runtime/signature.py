@@ -13,9 +13,14 @@ from ..dsl import limits
 from ..dsl.diagnostics import did_you_mean
 from ..dsl.ir import Array, DType, Rate
 from ..dsl.layout import Shape
-from .arrays import converted, element_type, has_even_features, to_array
+from .arrays import checked_destination, converted, element_type, has_even_features, to_array
 
 LAYOUTS = ("TNC", "NTC", "NCT")
+
+
+def check_layout(layout: str) -> None:
+    if layout not in LAYOUTS:
+        raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}")
 
 
 class Extent(NamedTuple):
@@ -114,10 +119,8 @@ class Signature:
         resets = None
         if request.resets is not None:
             resets = self.fit(RESETS, request.resets, extent)
-        out, lengths = (
-            self.checked_out(request.out, extent),
-            checked_lengths(request.lengths, extent),
-        )
+        out = self.checked_out(request.out, extent)
+        lengths = checked_lengths(request.lengths, extent)
         return extent, Request(inputs, state, given, out, lengths, resets, request.steps)
 
     def _extent(self, inputs: list[Array], request: Request, has_time: bool) -> Extent:
@@ -126,11 +129,10 @@ class Signature:
         for axes in forms:
             if len(axes) == inputs[0].ndim:
                 sizes = dict(zip(axes, inputs[0].shape, strict=True))
-                if request.steps not in (None, sizes.get("T")):
-                    raise ValueError(
-                        f"steps is {request.steps}, but the input has {sizes.get('T')}"
-                    )
-                return Extent(sizes.get("T"), sizes.get("N"))
+                steps = sizes.get("T")
+                if request.steps not in (None, steps):
+                    raise ValueError(f"steps is {request.steps}, but the input has {steps}")
+                return Extent(steps, sizes.get("N"))
         expected = " or ".join(_spelt(axes, argument) for axes in forms)
         raise ValueError(f"the input {name} has shape {inputs[0].shape}; expected {expected}")
 
@@ -187,13 +189,7 @@ class Signature:
         if len(arrays) != len(declared) or not all(isinstance(a, np.ndarray) for a in arrays):
             raise TypeError(f"out must be a NumPy array for each output ({', '.join(declared)})")
         for k, (argument, array) in enumerate(zip(declared.values(), arrays, strict=True)):
-            shape, dtype = self.shape(argument, extent), self.dtype(argument)
-            if array.dtype != dtype:
-                raise TypeError(f"out has dtype {array.dtype}; expected {dtype}")
-            if array.shape != shape:
-                raise ValueError(f"out has shape {array.shape}; expected {shape}")
-            if not array.flags.writeable:
-                raise ValueError("out is read-only")
+            checked_destination(array, self.shape(argument, extent), self.dtype(argument))
             if any(np.shares_memory(array, other) for other in arrays[:k]):
                 raise ValueError("the arrays of out overlap")
         return arrays

@@ -41,7 +41,7 @@ def test_mixed_types_lose_nothing():
         (lambda: cellc.pad_sequences([1, 2]), "sequence 0 is one value"),
         (lambda: cellc.pad_sequences([np.ones((3, 2)), np.ones((2, 1))]), "sequence 1"),
         (lambda: cellc.pad_sequences([[1, 2]], steps=1), "2 steps, more than 1"),
-        (lambda: cellc.pad_sequences([[1]], "CNT"), "unknown layout"),
+        (lambda: cellc.pad_sequences([[1]], "CNT"), "layout must be one of"),
         (lambda: cellc.pad_sequences([[1]], value=np.nan), "cannot hold"),
         (lambda: cellc.unpad_sequences(np.ones((3, 2)), [1]), r"shape \(2,\)"),
         (lambda: cellc.unpad_sequences(np.ones((3, 2)), [1, 4]), "0 to 3, not 4"),
