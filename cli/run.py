@@ -71,9 +71,7 @@ def run(arguments: Namespace) -> int:
         if source == ".wav":
             _run_on_sound(module, given, names, arguments, file)
         else:
-            outputs = _run_in_blocks(
-                module, read_inputs(graph, arguments.input), given, arguments.dtype
-            )
+            outputs = _run_in_blocks(module, read_inputs(graph, arguments.input), given)
             _write_arrays(file, target, {name: outputs[name] for name in names})
     return 0
 
@@ -147,9 +145,7 @@ def _run_on_sound(
     if target == ".wav" and is_summary(output := graph.outputs[names[0]]):
         raise ValueError(f"one value of {describe(output.shape)} for a whole file is not sound")
     sound = Sound.read(arguments.input, arguments.dtype)
-    outputs = _run_in_blocks(
-        module, [sound.as_input(shape, arguments.frames)], given, arguments.dtype
-    )
+    outputs = _run_in_blocks(module, [sound.as_input(shape, arguments.frames)], given)
     if target == ".wav":
         frame = math.prod(shape) if arguments.frames else 1
         sound.from_output(outputs[names[0]], frame).write(file)
@@ -158,21 +154,19 @@ def _run_on_sound(
 
 
 def _run_in_blocks(
-    module: Module, inputs: Sequence[Array], given: Mapping[str, object], dtype: str
+    module: Module, inputs: Sequence[Array], given: Mapping[str, object]
 ) -> dict[str, Array]:
     """What one call returns, by name. Between blocks there is a chance to show progress or stop."""
     graph = module.cell.graph
     # Checked whole, so that a message has the shapes that are in the file.
-    signature = Signature(forward_program(graph).arguments, module.layout, np.dtype(dtype))
+    signature = Signature(forward_program(graph).arguments, module.layout, module.dtype)
     extent, request = signature.check(Request(inputs, given=given), has_time=True)
     steps, batch = extent.counts
     cost = max(1, batch) * max(module.cell.multiply_adds, _LEAST_STEP_COST)
     block = max(1, _BLOCK_MULTIPLY_ADDS // cost)
     if steps <= block or looks_ahead(graph):
         return _by_name(graph, module(*request.inputs, given=given)[0])
-    axis = (
-        -1 if module.layout == "NCT" else int(module.layout == "NTC" and extent.batch is not None)
-    )
+    axis = {"TNC": 0, "NTC": int(extent.batch is not None), "NCT": -1}[module.layout]
     cuts = range(block, steps, block)
     blocks, state = [], None
     with progress(steps) as advance:
@@ -180,12 +174,8 @@ def _run_in_blocks(
             outputs, state = module(*parts, state=state, given=given)
             blocks.append(_by_name(graph, outputs))
             advance(parts[0].shape[axis])
-    return {
-        name: blocks[-1][name]
-        if is_summary(node)
-        else np.concatenate([b[name] for b in blocks], axis)
-        for name, node in graph.outputs.items()
-    }
+    stepwise = [name for name, node in graph.outputs.items() if not is_summary(node)]
+    return blocks[-1] | {name: np.concatenate([b[name] for b in blocks], axis) for name in stepwise}
 
 
 def _by_name(graph: Graph, outputs: Array) -> dict[str, Array]:

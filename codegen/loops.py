@@ -52,12 +52,9 @@ def plan_stage(
                 values[term] = replace(rows, strides=strides, lookup=by_index)
     stores = []
     for write in writes:
-        target = write.target
-        row = (
-            lookup(write.index, math.prod(target.shape[1:]), target.shape[0])
-            if write.index
-            else None
-        )
+        target, row = write.target, None
+        if write.index:
+            row = lookup(write.index, math.prod(target.shape[1:]), target.shape[0])
         access = Access(storage.of(target, here), write.place.offset, write.place.strides, row)
         value, is_complete = value_of(write.value), isinstance(target, Reduce)
         stores.append(Store(value, access, write.combine, is_complete, origin=target.origin))

@@ -83,9 +83,7 @@ def _with_explicit_writes(graph: Graph, program: Program) -> Graph:
 def _pieces(value: Node) -> Iterator[tuple[int, Node]]:
     """An output that is a concat is written part by part, each as soon as it is known."""
     if isinstance(value, Assemble) and simplify.is_tiled(value):
-        yield from (
-            (place.offset, part) for place, part in zip(value.places, value.args, strict=True)
-        )
+        yield from zip((place.offset for place in value.places), value.args, strict=True)
     else:
         yield 0, value
 

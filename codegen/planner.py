@@ -25,11 +25,12 @@ from .plan import (
     Scope,
     Section,
     Stage,
+    Store,
     Sweep,
     Transfer,
     Work,
 )
-from .program import Program
+from .program import Port, Program
 from .stages import Task, Term, Write, group_tasks, reads
 from .storage import FINISH, PACK, Storage
 from .targets import Options
@@ -56,10 +57,7 @@ def with_single_step(plan: Plan, sweep: Sweep) -> tuple[Plan, tuple[Section, ...
     options = plan.options
     if not _suits_a_single_row([w for section in sweep.sections for w in section.work], options):
         return plan, ()
-    step = tuple(
-        Section(tuple(_inlined(w, options) if isinstance(w, Multiply) else w for w in section.work))
-        for section in sweep.sections
-    )
+    step = tuple(Section(_with_inlined_products(s.work, options)) for s in sweep.sections)
     products = _products([*plan.sections, *step])
     return replace(plan, tiling=tiles.choose_tiling(products, options, plan.chunk_rows)), step
 
@@ -78,13 +76,8 @@ class _Planner:
         storage, options = self.storage, self.options
         pack = self._section(PACK)
         timed = sorted(self.sections.keys() - {PACK, FINISH})
-        phases = tuple(
-            tuple(
-                self._sweep(list(levels))
-                for _, levels in itertools.groupby(phase, lambda p: p.reverse)
-            )
-            for _, phase in itertools.groupby(timed, lambda position: position.phase)
-        )
+        by_phase = itertools.groupby(timed, lambda position: position.phase)
+        phases = tuple(self._phase(positions) for _, positions in by_phase)
         finish = self._sweep([FINISH])
         totals = tuple(
             storage.of(node, FINISH) for node in storage.nodes if isinstance(node, Accumulator)
@@ -110,6 +103,10 @@ class _Planner:
             step_cost=1 + _total_cost(sections, options),
         )
 
+    def _phase(self, positions: Iterable[Position]) -> tuple[Sweep, ...]:
+        by_direction = itertools.groupby(positions, lambda position: position.reverse)
+        return tuple(self._sweep(list(levels)) for _, levels in by_direction)
+
     def _sweep(self, levels: Sequence[Position]) -> Sweep:
         storage, here = self.storage, levels[0]._replace(level=0)
         nodes = [node for level in levels for node in self.sections[level]]
@@ -120,15 +117,7 @@ class _Planner:
         gathers, scatters = [], []
 
         def transfer(node: Node) -> Transfer:
-            is_port = isinstance(node, Leaf) and node.role in (Role.INPUT, Role.GIVEN)
-            if not is_port and node not in self.carried:
-                self.carried[node] = Carried(sum(c.size for c in self.carried.values()), node.size)
-            other = (
-                self.program.reads[node.name]
-                if isinstance(node, Leaf) and is_port
-                else self.carried[node]
-            )
-            return Transfer(Access(storage.of(node, here)), node.size, other)
+            return Transfer(Access(storage.of(node, here)), node.size, self._kept_in(node))
 
         for node in needed:
             is_outside = _has_role(node, Role.INPUT) or storage.position(node).sweep != here.sweep
@@ -138,15 +127,21 @@ class _Planner:
             if _has_role(node, Role.GIVEN):
                 gathers.append(transfer(node))
             elif isinstance(node, Emit) and not storage.taped(base(node.args[0])):
-                access = storage.read(node.args[0], here)
-                scatters.append(
-                    Transfer(access, node.size, self.program.writes[node.port], node.offset)
-                )
+                access, port = storage.read(node.args[0], here), self.program.writes[node.port]
+                scatters.append(Transfer(access, node.size, port, node.offset))
             elif node.rate == Rate.STEP and not _has_role(node, Role.INPUT):
                 sweeps = {storage.position(user).sweep for user in storage.users[node]}
                 scatters += [transfer(node)] if sweeps - {here.sweep} else []
         sections = tuple(section for section in map(self._section, levels) if section.work)
         return Sweep(tuple(gathers), sections, tuple(scatters), has_time, here.reverse)
+
+    def _kept_in(self, node: Node) -> Port | Carried:
+        """Where a value is between sweeps."""
+        if isinstance(node, Leaf) and node.role in (Role.INPUT, Role.GIVEN):
+            return self.program.reads[node.name]
+        if node not in self.carried:
+            self.carried[node] = Carried(sum(c.size for c in self.carried.values()), node.size)
+        return self.carried[node]
 
     def _section(self, here: Position) -> Section:
         storage, options = self.storage, self.options
@@ -184,19 +179,15 @@ class _Planner:
                     writes += [task for task in tasks if isinstance(task, Write)]
                     stage = plan_stage(terms, writes, storage, here, options.lanes)
                     for write, store in zip(writes, stage.stores, strict=True):
-                        if write.target not in cleared and _starts_from_identity(
-                            write, store.is_complete
-                        ):
+                        if write.target not in cleared and _starts_from_identity(write, store):
                             cleared.add(write.target)
-                            work.append(
-                                Clear(store.access.buffer, IDENTITIES[write.combine or "add"])
-                            )
+                            identity = IDENTITIES[write.combine or "add"]
+                            work.append(Clear(store.access.buffer, identity))
                     work.append(stage)
         if here.is_loop and _suits_a_single_row(work, options):
-            work = [
-                _inlined(item, options) if isinstance(item, Multiply) else item for item in work
-            ]
-            return Section(tuple(work), is_loop=True, has_single_row_form=True)
+            return Section(
+                _with_inlined_products(work, options), is_loop=True, has_single_row_form=True
+            )
         return Section(tuple(work), here.is_loop)
 
 
@@ -216,11 +207,11 @@ def _read_from_memory(stages: Sequence[Sequence[Task]]) -> set[Node]:
     }
 
 
-def _starts_from_identity(write: Write, is_complete: bool) -> bool:
+def _starts_from_identity(write: Write, store: Store) -> bool:
     target = write.target
     if isinstance(target, Assemble) and sum(place.size for place in target.places) < target.size:
         return True
-    return bool(write.combine) and not is_complete and not isinstance(target, Accumulator)
+    return bool(write.combine) and not store.is_complete and not isinstance(target, Accumulator)
 
 
 def _products(sections: Iterable[Section]) -> list[Multiply]:
@@ -230,14 +221,8 @@ def _products(sections: Iterable[Section]) -> list[Multiply]:
 def _cost(work: Work, options: Options) -> int:
     """Roughly, cycles for one row."""
     if isinstance(work, Multiply):
-        return (
-            math.prod(work.loops)
-            * work.repeats
-            * (work.rows or 1)
-            * (work.depth or 1)
-            * work.vectors
-            // 2
-        )
+        counts = (*work.loops, work.repeats, work.rows or 1, work.depth or 1, work.vectors)
+        return math.prod(counts) // 2
     if isinstance(work, Stage):
         vectors = math.prod(work.shape[:-1]) * -(-work.shape[-1] // options.lanes)
         return vectors * instruction_count(work.stores) // 2
@@ -261,12 +246,13 @@ def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:
     return cost <= _DEAREST_SINGLE_ROW_STEP and code <= _MOST_SINGLE_ROW_INSTRUCTIONS
 
 
+def _with_inlined_products(work: Iterable[Work], options: Options) -> tuple[Work, ...]:
+    return tuple(_inlined(item, options) if isinstance(item, Multiply) else item for item in work)
+
+
 def _inlined(product: Multiply, options: Options) -> Multiply:
-    if (
-        product.repeats > 1
-        or product.dotted_columns
-        or _weight_bytes([product], options) > options.target.level1_bytes
-    ):
+    is_large = _weight_bytes([product], options) > options.target.level1_bytes
+    if product.repeats > 1 or product.dotted_columns or is_large:
         return product
     return replace(product, strips=tiles.single_row_strips(product.vectors, options))
 

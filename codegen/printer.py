@@ -48,9 +48,8 @@ class PrintedStage:
 def offset(start: int, strides: Sequence[int]) -> str:
     """The terms of an address, to follow its pointer. Loop k counts in `ik`."""
     terms = [f"i{k}" if s == 1 else f"{s} * i{k}" for k, s in enumerate(strides) if s]
-    return "".join(f" + {term}" for term in [*terms, *([start] if start else [])]).replace(
-        "+ -", "- "
-    )
+    terms += [str(start)] if start else []
+    return "".join(f" + {term}" for term in terms).replace("+ -", "- ")
 
 
 def print_stage(stage: Stage, options: Options) -> PrintedStage:

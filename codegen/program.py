@@ -102,11 +102,8 @@ class Ports:
         argument, key = port.argument, self._key(port)
         role = Role.INPUT if argument.rate == Rate.STEP else Role.GIVEN
         shape = port.part[1] if port.part else argument.shape
-        form = (
-            ((), DType.BOOL)
-            if port.is_presence
-            else (shape, argument.dtype if dtype is None else dtype)
-        )
+        dtype = argument.dtype if dtype is None else dtype
+        form = ((), DType.BOOL) if port.is_presence else (shape, dtype)
         self.reads[key] = port
         return self.leaves.setdefault(key, build.leaf(role, key, *form))
 
@@ -130,19 +127,9 @@ class Ports:
 
     def program(self, graph: Graph) -> Program:
         """`graph` gives the params and the states."""
-        by_role = {
-            role: {key: leaf for key, leaf in self.leaves.items() if leaf.role is role}
-            for role in (Role.INPUT, Role.GIVEN)
-        }
-        closed = Graph(
-            graph.name,
-            by_role[Role.INPUT],
-            by_role[Role.GIVEN],
-            {},
-            graph.params,
-            graph.states,
-            self.outputs,
-        )
+        inputs = {key: leaf for key, leaf in self.leaves.items() if leaf.role is Role.INPUT}
+        givens = {key: leaf for key, leaf in self.leaves.items() if leaf.role is Role.GIVEN}
+        closed = Graph(graph.name, inputs, givens, {}, graph.params, graph.states, self.outputs)
         order = list(Use)
         arguments = sorted(
             self.arguments, key=lambda a: (a.is_written, a.is_gradient, order.index(a.use))

@@ -31,6 +31,7 @@ from .lowered import Product, base
 # Up to this many terms, a sum is spelt out and joins the element-wise work around it.
 LONGEST_SPELT_SUM = 4
 _LARGEST_SCANNED_OPERAND = 2**20
+_MOST_ORDERED_TERMS = 16
 
 
 def add_all(terms: Sequence[Node]) -> Node:
@@ -94,9 +95,8 @@ def skip_zero_padding(graph: Graph) -> Graph:
         placed = np.concatenate([place.positions().ravel() for place in padded.places])
         is_filled = np.isin(layout.positions(), placed)
         for axis in node.axes:
-            used = np.flatnonzero(
-                np.moveaxis(is_filled, axis, 0).reshape(layout.shape[axis], -1).any(1)
-            )
+            by_position = np.moveaxis(is_filled, axis, 0).reshape(layout.shape[axis], -1)
+            used = np.flatnonzero(by_position.any(1))
             if layout.shape[axis] > 1 and len(used):
                 start, stop = int(used[0]), int(used[-1]) + 1
                 args = tuple(tensors.narrow(arg, axis, start, stop - start) for arg in args)
@@ -272,18 +272,12 @@ def gather_biases(graph: Graph) -> Graph:
             return None
         terms[node] = []
         for old, new in zip(node.args, args, strict=True):
-            is_inner = (
-                old in terms and len(users[old]) == 1 and old not in roots and old.rate == node.rate
-            )
-            terms[node] += (
-                terms[old]
-                if is_inner and args[0] is not args[1]
-                else [(new, len(states_read[old]))]
-            )
-        if len(terms[node]) > 16 or not any(isinstance(base(t), Product) for t, _ in terms[node]):
+            is_private = len(users[old]) == 1 and old not in roots and args[0] is not args[1]
+            is_inner = old in terms and is_private and old.rate == node.rate
+            terms[node] += terms[old] if is_inner else [(new, len(states_read[old]))]
+        if len(terms[node]) > _MOST_ORDERED_TERMS:
             return None
-        return add_all(
-            [t for t, _ in sorted(terms[node], key=lambda term: (term[0].rate, term[1]))]
-        )
+        ordered = [t for t, _ in sorted(terms[node], key=lambda term: (term[0].rate, term[1]))]
+        return add_all(ordered) if any(isinstance(base(t), Product) for t in ordered) else None
 
     return rewrite(graph, reorder)

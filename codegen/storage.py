@@ -49,10 +49,8 @@ class Storage:
     def starts_a_state(self, node: Node) -> str | None:
         """The state into which a given can be gathered directly, having no other use."""
         match node, self.users[node]:
-            case Leaf(role=Role.GIVEN), [Assign(state, rate=Rate.SEQUENCE, args=(value,))] if (
-                value is node
-            ):
-                return state
+            case Leaf(role=Role.GIVEN), [Assign(state, rate=Rate.SEQUENCE, args=(value,))]:
+                return state if value is node else None
         return None
 
     def taped(self, node: Node) -> Port | None:
@@ -77,15 +75,9 @@ class Storage:
     def read(self, value: Node, here: Position) -> Access:
         """How the work at `here` reads a value, with one stride for each of its axes."""
         node, layout = build.source_and_layout(value)
-        is_live_state = (
-            isinstance(node, Leaf) and node.role is Role.STATE and self.position(node) == here
-        )
-        buffer = (
-            self._state(node.name)
-            if isinstance(node, Leaf) and is_live_state
-            else self.of(node, here)
-        )
-        return Access(buffer, layout.offset, layout.strides)
+        if isinstance(node, Leaf) and node.role is Role.STATE and self.position(node) == here:
+            return Access(self._state(node.name), layout.offset, layout.strides)
+        return Access(self.of(node, here), layout.offset, layout.strides)
 
     def of(self, node: Node, here: Position) -> Buffer:
         """For a state's leaf, this is the copy of its old values that other sections read."""

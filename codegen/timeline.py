@@ -67,9 +67,7 @@ def place_nodes(graph: Graph) -> dict[Node, Position]:
         if node not in settled and users[node] and node.rate == Rate.STEP:
             positions[node] = _latest(node, [positions[user] for user in users[node]])
     # The same goes for a sum of what has now moved into a loop.
-    for node in (
-        node for node in needs if isinstance(node, Reduce | Contract) and node not in settled
-    ):
+    for node in [n for n in needs if isinstance(n, Reduce | Contract) and n not in settled]:
         ready = _earliest(node, [positions[need] for need in needs[node]])
         if ready.is_loop and any(positions[n] == ready and n.size > node.size for n in needs[node]):
             positions[node] = ready

@@ -57,14 +57,7 @@ def cached_file(identity: str, suffix: str, build: Callable[[Path], object]) -> 
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(entry.with_suffix(".lock")):
             if not _is_whole(entry):
-                with tempfile.TemporaryDirectory(
-                    prefix=f"{entry.stem}.build-", dir=folder
-                ) as aside:
-                    built, checksum = Path(aside, f"cell{suffix}"), Path(aside, "sum")
-                    build(built)
-                    checksum.write_bytes(_digest(built.read_bytes()).encode())
-                    built.replace(entry)
-                    checksum.replace(entry.with_suffix(".sum"))
+                _build_aside(entry, build)
         return entry
 
     try:
@@ -83,6 +76,15 @@ def clear() -> None:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
+
+
+def _build_aside(entry: Path, build: Callable[[Path], object]) -> None:
+    with tempfile.TemporaryDirectory(prefix=f"{entry.stem}.build-", dir=entry.parent) as aside:
+        built, checksum = Path(aside, f"cell{entry.suffix}"), Path(aside, "sum")
+        build(built)
+        checksum.write_bytes(_digest(built.read_bytes()).encode())
+        built.replace(entry)
+        checksum.replace(entry.with_suffix(".sum"))
 
 
 def _is_whole(library: Path) -> bool:

@@ -58,7 +58,7 @@ class Checkpointed:
         carrying = _carrying(program)
         self._reads = [argument for argument in program.arguments if not argument.is_written]
         self._results = [argument for argument in program.arguments if argument.is_written]
-        self._carried = [argument for argument in carrying.arguments if _is_carry(argument)]
+        self._carried = [argument for argument in carrying.arguments if _starts_a_segment(argument)]
         carries = [(a.use, a.name) for a in self._carried if a.dtype == DType.REAL]
         self._plain = make_runner(carrying)
         self._segment = Passes(carrying, [*wanted, *carries], make_runner)
@@ -66,7 +66,9 @@ class Checkpointed:
 
     @functools.cached_property
     def targets(self) -> list[Target]:
-        return [(a.use, a.name) for a in self._segment.runners[1].written if not _is_carry(a)]
+        return [
+            (a.use, a.name) for a in self._segment.runners[1].written if not _starts_a_segment(a)
+        ]
 
     def forms(self, extent: Extent) -> list[Form]:
         forms, count = self._plain.forms(extent), len(self._results)
@@ -94,11 +96,10 @@ class Checkpointed:
             written = self._within(slice(span.stop - span.start), saving.written, scratch, extent)
             saving.run(part, written)
             # Each input's gradient is written in place; the others are this segment's share.
+            wholes = zip(pulling.written, gradients, pulling.forms(extent), strict=True)
             shares = [
                 whole if is_last or argument.rate == Rate.STEP else pulling.empty(*form)
-                for argument, whole, form in zip(
-                    pulling.written, gradients, pulling.forms(extent), strict=True
-                )
+                for argument, whole, form in wholes
             ]
             self._segment.pull(
                 part,
@@ -116,7 +117,9 @@ class Checkpointed:
                 seed if a.rate == Rate.STEP else carries.get(a.name) if _is_carried(a) else None
                 for a, seed in zip(self._plain.written, seeds, strict=True)
             ]
-        return [g for a, g in zip(pulling.written, gradients, strict=True) if not _is_carry(a)]
+        return [
+            g for a, g in zip(pulling.written, gradients, strict=True) if not _starts_a_segment(a)
+        ]
 
     def _length(self, extent: Extent) -> int:
         return max(SHORTEST_SEGMENT, self._segment_rows // extent.counts[1])
@@ -157,7 +160,7 @@ def _is_carried(argument: Argument) -> bool:
     return argument.name.startswith(_CARRIED)
 
 
-def _is_carry(argument: Argument) -> bool:
+def _starts_a_segment(argument: Argument) -> bool:
     """Whether it is what a segment starts from, or the gradient of that."""
     return argument.use is Use.START and _is_carried(argument)
 

@@ -32,12 +32,10 @@ class Layers(tuple[Layer, ...]):
         sized = getattr(stack, "sized", None)
         if not isinstance(sized, Stack):
             raise TypeError(f"Layers takes a cell made by cellc.stack, not {stack!r}")
-        layers = [
-            Layer(
-                Cell(k.cell), k.level, k.reverse, {name: k.rename(name) for name in k.graph.params}
-            )
-            for k in sized.layers(Context())
-        ]
+        layers = []
+        for layer in sized.layers(Context()):
+            names = {name: layer.rename(name) for name in layer.graph.params}
+            layers.append(Layer(Cell(layer.cell), layer.level, layer.reverse, names))
         return super().__new__(cls, layers)
 
     def __init__(self, stack: Cell) -> None:

@@ -42,10 +42,9 @@ class Member:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         values = [self._value(arg) for arg in args]
+        named = {name: self._value(value) for name, value in keywords.items()}
         try:
-            result = self.thing.call(
-                Context(), values, {k: self._value(v) for k, v in keywords.items()}
-            )
+            result = self.thing.call(Context(), values, named)
         except CellError as error:
             if isinstance(self.thing, Definition):
                 error.place(self.thing.syntax.children[0].span)

@@ -42,7 +42,7 @@ def _library() -> Any:
 _default_threads = functools.cache(usable_cpus)
 
 
-class Request:
+class PadRequest:
     """Widths, borders and a dtype as C reads them.
 
     Standard borders are compiled into the library, and serve any shape. Others are evaluated here,
@@ -70,11 +70,11 @@ class Request:
         ]
         self._set_widths([(pad.before.width, pad.after.width) for pad in pads])
 
-    def with_widths(self, widths: Widths) -> Request:
+    def with_widths(self, widths: Widths) -> PadRequest:
         """For standard borders and constants, which serve any width."""
         if widths == self.widths:
             return self
-        other = object.__new__(Request)
+        other = object.__new__(PadRequest)
         vars(other).update(vars(self))
         other._set_widths(widths)
         return other

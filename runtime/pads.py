@@ -25,7 +25,7 @@ from .arrays import checked_destination, to_array
 from .export_files import cmake_files, symbol_prefix
 from .files import write_files
 from .machine import checked_threads
-from .pad_kernel import Request, generate_source
+from .pad_kernel import PadRequest, generate_source
 from .pad_widths import listed_by_axis, resolve_widths, width_pairs
 
 Resolver = Callable[[Sequence[int]], list[AxisPad]]
@@ -34,8 +34,8 @@ _REMEMBERED = 1024
 _ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")  # as in `np.pad`, the result keeps Fortran's
 # A short pad is all overhead, so a call that equals an earlier one costs one look-up and one call
 # of C. The entry has the request, the result's shape, and the value, since -0.0 equals 0.0.
-_calls: dict[Hashable, tuple[Request, Shape, Any]] = {}
-_requests: dict[Hashable, Request] = {}  # these serve any shape and widths
+_calls: dict[Hashable, tuple[PadRequest, Shape, Any]] = {}
+_requests: dict[Hashable, PadRequest] = {}  # these serve any shape and widths
 
 
 def pad(
@@ -89,7 +89,7 @@ def _frozen(widths: list[Any]) -> tuple[Any, ...]:
     return tuple(map(tuple, widths) if widths and type(widths[0]) is list else widths)
 
 
-def _resized(request: Request, widths: Any) -> Request | None:
+def _resized(request: PadRequest, widths: Any) -> PadRequest | None:
     pairs = width_pairs(widths, len(request.widths))
     if any(abs(before) > WIDEST or abs(after) > WIDEST for before, after in pairs):
         return None
@@ -127,8 +127,8 @@ class Pad:
 
     def __init__(self, resolve: Resolver, sized: SizedPad | None = None) -> None:
         self.resolve, self.sized = resolve, sized
-        self._calls: dict[Hashable, tuple[Request, Shape]] = {}
-        self._requests: dict[Hashable, Request] = {}
+        self._calls: dict[Hashable, tuple[PadRequest, Shape]] = {}
+        self._requests: dict[Hashable, PadRequest] = {}
         self._reads_length = sized is not None and any("n" in line.names() for line in sized.lines)
 
     @staticmethod
@@ -198,7 +198,7 @@ class Pad:
         pads = [_without_values(pad) for pad in self.resolve(shape)]
         if dy.shape != (expected := _padded_shape(pads, shape)):
             raise ValueError(f"dy has the shape {dy.shape}, but the padded array {expected}")
-        request = Request(pads, dy.ndim, dy.dtype, checked_threads(threads), dy.size > 0)
+        request = PadRequest(pads, dy.ndim, dy.dtype, checked_threads(threads), dy.size > 0)
         _require(request.adjoint(request.pointer, id(dx), id(dy)), shape)
         self._keep(request, shape, dy.dtype, threads, True)
         return dx
@@ -234,10 +234,10 @@ class Pad:
         """The C that runs when a pad is called from Python."""
         return generate_source()
 
-    def _recall(self, shape: tuple[int, ...], *rest: Hashable) -> Request | None:
+    def _recall(self, shape: tuple[int, ...], *rest: Hashable) -> PadRequest | None:
         return self._requests.get((len(shape), rest)) or self._requests.get((shape, rest))
 
-    def _keep(self, request: Request, shape: tuple[int, ...], *rest: Hashable) -> None:
+    def _keep(self, request: PadRequest, shape: tuple[int, ...], *rest: Hashable) -> None:
         is_for_one_shape = self._reads_length or request.is_for_one_shape
         _remember(self._requests, (shape if is_for_one_shape else len(shape), rest), request)
 
@@ -249,7 +249,7 @@ def as_plain_array(value: Any, what: str) -> Array:
     return array.astype(np.float16) if is_half else array
 
 
-def _attempt(request: Request, x: Array, out: Array | None) -> Array | None:
+def _attempt(request: PadRequest, x: Array, out: Array | None) -> Array | None:
     """The result, or None where the checked way has to find it or to explain what is wrong."""
     if out is None:
         try:
@@ -269,7 +269,7 @@ def _can_hold(out: Any, x: Array) -> bool:
 
 def _pad_checked(
     pads: Sequence[AxisPad], x: Array, out: Array | None, threads: int | None
-) -> tuple[Request, Array]:
+) -> tuple[PadRequest, Array]:
     shape = _padded_shape(pads, x.shape)
     if math.prod(filter(None, shape)) * x.itemsize > sys.maxsize:
         raise PadError(f"an array of the shape {shape} is too large to exist")
@@ -278,7 +278,7 @@ def _pad_checked(
         y = empty(shape, x.dtype, _ORDERS[x.flags.fnc])
     else:
         y = checked_destination(out, shape, x.dtype)
-    request = Request(pads, x.ndim, x.dtype, threads, y.size > 0)
+    request = PadRequest(pads, x.ndim, x.dtype, threads, y.size > 0)
     if out is not None and np.may_share_memory(x, y):
         x = x.copy()
     _require(request.forward(request.pointer, id(x), id(y)), x.shape)
