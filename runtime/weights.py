@@ -7,7 +7,7 @@ import io
 import json
 import os
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,9 +88,18 @@ def _read(source: Any) -> Mapping[str, Any]:
 
 
 def _read_safetensors(contents: bytes) -> Any:
-    import safetensors.numpy
+    import safetensors
 
-    return safetensors.numpy.load(contents)
+    return {name: _stored_array(**entry) for name, entry in safetensors.deserialize(contents)}
+
+
+def _stored_array(dtype: str, shape: Shape, data: bytes) -> Array:
+    if dtype == "BF16":  # which NumPy lacks: the upper half of a float32
+        widened = np.frombuffer(data, "<u2").astype(np.uint32) << 16
+        return widened.view(np.float32).reshape(shape)
+    if dtype not in _STORED_TYPES:
+        raise ValueError(f"it holds numbers of the type {dtype}; save them as float32")
+    return np.frombuffer(data, _STORED_TYPES[dtype]).reshape(shape)
 
 
 def _read_npz(contents: bytes) -> Any:
@@ -109,6 +118,9 @@ def _read_checkpoint(contents: bytes) -> Any:
         ) from None
 
 
+_STORED_TYPES = {"BOOL": "?"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)
+}
 _READERS: dict[str, Callable[[bytes], Any]] = {
     ".safetensors": _read_safetensors,
     ".npz": _read_npz,
@@ -160,13 +172,20 @@ def checked_weights(
         ],
     }
     lines = [f"  {kind}: {', '.join(names)}" for kind, names in problems.items() if names]
-    if any(f"{name}_l0" in found for name in missing):
-        lines.append("help: names that end in _l0 belong to a stack; wrap the cell in stack(...)")
-    elif any(name.endswith("_l0") and name.removesuffix("_l0") in found for name in missing):
-        lines.append("help: names without _l0 belong to a plain cell; leave out stack(...)")
     if lines:
-        raise ValueError("\n".join(["the weights do not fit the cell", *lines]))
+        hints = _naming_hints(missing, problems["extra"])
+        raise ValueError("\n".join(["the weights do not fit the cell", *lines, *hints]))
     copies = {name: np.array(arrays[name], order="C") for name in shapes}
     for copy in copies.values():
         copy.flags.writeable = False
     return {name: copy.view() for name, copy in copies.items()}  # a view cannot be unlocked
+
+
+def _naming_hints(missing: Sequence[str], extra: Sequence[str]) -> Iterator[str]:
+    if any(f"{name}_l0" in extra for name in missing):
+        yield "help: names that end in _l0 belong to a stack; wrap the cell in stack(...)"
+    elif any(f"{name}_l0" in missing for name in extra):
+        yield "help: names without _l0 belong to a plain cell; leave out stack(...)"
+    elif missing and (longer := [name for name in extra if name.endswith(f".{missing[0]}")]):
+        prefix = longer[0].removesuffix(f".{missing[0]}")
+        yield f"help: take those under {prefix!r}, with cellc.read_weights or --prefix"

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from support.interpreted import interpreted
 from support.onnx_models import assert_close, normal
@@ -112,3 +113,22 @@ def test_keras_weights(kind, cell, bias):
     assert_close([interpreted(cell, x, weights=cellc.keras_weights(arrays))[0][-1]], [h])
     with pytest.raises(ValueError, match="not the shapes of a Keras"):
         cellc.keras_weights(arrays * 2)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64", "int64", "uint8", "bool"])
+def test_safetensors_of_each_type(tmp_path, dtype):
+    tensor = torch.tensor(abs(normal(2, 3)) * 9).to(getattr(torch, dtype))
+    safetensors.torch.save_file({"w": tensor}, tmp_path / "w.safetensors")
+    assert cellc.read_weights(tmp_path / "w.safetensors")["w"].tolist() == tensor.tolist()
+
+
+@pytest.mark.parametrize(
+    ("module", "hint"),
+    [
+        (torch.nn.GRUCell(3, 4), r"leave out stack"),
+        (torch.nn.ModuleDict({"encoder": torch.nn.GRU(3, 4)}), "under 'encoder'"),
+    ],
+)
+def test_weights_under_other_names_get_a_hint(module, hint):
+    with pytest.raises(ValueError, match=hint):
+        cellc.stack(cellc.std.GRU(3, 4)).compile(module.state_dict())
