@@ -60,12 +60,14 @@ class Exported:
         else:
             parts.append(f"{self.workspace:,} bytes of workspace")
             parts += [f"{self.workspace_a_step:,} more for each step"] * bool(self.workspace_a_step)
+        loading = f"\nweights: not embedded; pass them to {self.name}_load"
         return (
             f"wrote {', '.join(map(str, self.files))}\n"
             f"target: {self.target}\n"
             f"flash: {self.flash:,} bytes of weights, and the code\n"
             f"RAM: {', '.join(parts)}\n"
             f"multiply-adds per step: {self.multiply_adds:,}"
+            f"{loading if self.loaded_weights else ''}"
         )
 
 

@@ -26,6 +26,7 @@ def test_it_needs_no_compiler_and_reports_sizes(command, monkeypatch):
 def test_without_weights_they_are_loaded_at_run_time(command):
     status, out, _ = command(*GRU)
     assert status == 0 and "flash: 0 bytes" in out and "bytes for gru_weights" in out
+    assert "not embedded; pass them to gru_load" in out
     assert "int gru_load(" in Path("out/gru.h").read_text()
 
 
