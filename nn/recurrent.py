@@ -97,6 +97,10 @@ class Recurrent(torch.nn.Module):
     def _tensor(self, value: Any) -> Tensor:
         if isinstance(value, Tensor):
             return value
+        if isinstance(value, torch.nn.utils.rnn.PackedSequence):
+            raise TypeError(
+                "Recurrent takes padded sequences and lengths=: see pad_packed_sequence"
+            )
         # Through NumPy, Python's floats keep their precision, and any array becomes a clean one.
         if not torch.compiler.is_compiling():
             value = np.asarray(value)

@@ -294,3 +294,9 @@ def test_a_cell_without_inputs():
     assert layer(steps=1, state={"v": [2.0, 4.0]})[0].tolist() == [[1, 2]]
     with pytest.raises(TypeError, match="pass steps="):
         layer()
+
+
+def test_a_packed_sequence_is_refused_with_what_to_pass():
+    packed = torch.nn.utils.rnn.pack_sequence([torch.ones(3, 2), torch.ones(1, 2)])
+    with pytest.raises(TypeError, match="padded sequences and lengths="):
+        cellc.nn.Recurrent(cellc.std.GRU(2, 3))(packed)
