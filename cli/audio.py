@@ -25,10 +25,9 @@ class Sound:
 
     @staticmethod
     def read(path: Path, dtype: str) -> Sound:
+        encoded = io.BytesIO(path.read_bytes())
         try:
-            return Sound(
-                *soundfile.read(io.BytesIO(path.read_bytes()), dtype=dtype, always_2d=True)
-            )
+            return Sound(*soundfile.read(encoded, dtype=dtype, always_2d=True))
         except soundfile.LibsndfileError as error:
             raise ValueError(f"cannot read {path} as sound: {error.error_string}") from None
 

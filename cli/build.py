@@ -10,8 +10,6 @@ from ..dsl.interpreter import draw_weights
 from . import cuda, options
 from .pads import chosen_pad
 
-_FOR_CELLS = ("weights", "seed", "precision", "no_embed", "batch", "block", "self_test", "shared")
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_cell_arguments(parser)
@@ -41,9 +39,7 @@ def run(arguments: Namespace) -> int:
         return cuda.build(arguments)
     cuda.refuse_options(arguments, "--target cuda")
     if pad := chosen_pad(arguments):
-        for option in _FOR_CELLS:
-            if (value := getattr(arguments, option)) is not None and value is not False:
-                raise ValueError(f"--{option.replace('_', '-')} is for cells, not for a pad")
+        options.refuse(arguments, options.OF_EXPORTS, "is for cells, not for a pad")
         paths = pad.export(arguments.output, arguments.name, arguments.dtype)
         print(f"wrote {', '.join(map(str, paths))}")
         return 0

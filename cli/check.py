@@ -43,9 +43,8 @@ def run(arguments: Namespace) -> int:
             # A mistake is met again in every cell that uses the one that has it.
             if (key := error.span or error.message) not in reported:
                 reported.add(key)
-                report(
-                    "error", f"{error.alone()}{note if isinstance(error, ShapeMismatch) else ''}\n"
-                )
+                ending = note if isinstance(error, ShapeMismatch) else ""
+                report("error", f"{error.alone()}{ending}\n")
     return 1 if reported else 0
 
 

@@ -10,8 +10,6 @@ from ..runtime.export_files import symbol_prefix
 from ..runtime.files import write_files
 from . import options, pads
 
-_FOR_C = ("weights", "seed", "precision", "no_embed", "batch", "block", "self_test", "shared")
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -25,8 +23,7 @@ def refuse_options(arguments: Namespace, needed: str) -> None:
 
 
 def show(arguments: Namespace) -> str:
-    if arguments.precision:
-        raise ValueError("--precision is for C, not for --stage cuda")
+    options.refuse(arguments, ["precision"], "is for C, not for --stage cuda")
     if pad := pads.chosen_pad(arguments):
         from ..codegen.cuda.pads import emit_pad  # Jinja is slow to import
 
@@ -36,9 +33,7 @@ def show(arguments: Namespace) -> str:
 
 
 def build(arguments: Namespace) -> int:
-    for option in _FOR_C:
-        if (value := getattr(arguments, option)) is not None and value is not False:
-            raise ValueError(f"--{option.replace('_', '-')} is for C, not for --target cuda")
+    options.refuse(arguments, options.OF_EXPORTS, "is for C, not for --target cuda")
     if pads.chosen_pad(arguments):
         raise ValueError("--target cuda is for cells; `show --stage cuda` prints a pad's kernels")
     if arguments.dtype not in ("float32", "float64"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..codegen.targets import PRECISIONS, TARGET_NAMES, Options
@@ -21,6 +21,9 @@ from ..runtime.module import Module
 from ..runtime.weights import read_weights
 
 STANDARD_LIBRARY = Path("std")
+# Groups of options, for `refuse`.
+OF_WEIGHTS = ("weights", "seed", "prefix", "rename", "precision")
+OF_EXPORTS = (*OF_WEIGHTS, "no_embed", "batch", "block", "self_test", "shared")
 
 
 def add_cell_arguments(parser: ArgumentParser, default_cell: str = "the last") -> None:
@@ -68,6 +71,14 @@ def add_weight_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--prefix", default="", help="take only the weights whose names start so, without it")
     add("--rename", action="append", default=[], metavar="OLD=NEW", help="a weight or a layer")
+
+
+def refuse(arguments: Namespace, names: Iterable[str], reason: str) -> None:
+    """Fails if one of these options was given, rather than ignore it."""
+    for name in names:
+        value = getattr(arguments, name)
+        if value is not None and value is not False and value not in ("", []):
+            raise ValueError(f"--{name.replace('_', '-')} {reason}")
 
 
 def code_options(arguments: Namespace) -> Options:

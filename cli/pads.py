@@ -74,10 +74,8 @@ def show(pad: Pad, arguments: Namespace) -> str:
 
 def run(pad: Pad, arguments: Namespace, source: str, target: str) -> None:
     """Pads an array, each array of an archive, or each channel of a sound."""
-    unset: dict[str, object] = {"weights": None, "seed": None, "select": None, "given": []}
-    for option, default in (unset | {"frames": False, "layout": None, "precision": None}).items():
-        if getattr(arguments, option) != default:
-            raise ValueError(f"--{option} is for cells; a pad takes -D and --threads")
+    of_cells = (*options.OF_WEIGHTS, "select", "given", "frames", "layout")
+    options.refuse(arguments, of_cells, "is for cells; a pad takes -D and --threads")
     apply = functools.partial(pad, threads=arguments.threads)
     with replacing(arguments.output) as file:
         if source == ".wav":

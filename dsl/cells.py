@@ -118,9 +118,9 @@ def _show(value: Value) -> str:
 
 
 def _has_instance(value: Value) -> bool:
-    return (
-        any(map(_has_instance, value)) if isinstance(value, list) else isinstance(value, Instance)
-    )
+    if isinstance(value, list):
+        return any(map(_has_instance, value))
+    return isinstance(value, Instance)
 
 
 class _Body(Block):
@@ -201,7 +201,7 @@ class _Body(Block):
             case "input" | "given" | "state" | "param", declarations:
                 for declaration in declarations:
                     try:
-                        self._declare(statement.kind, *declaration.children)
+                        self._declare(statement.kind, declaration)
                     except CellError as error:
                         error.place(declaration.span)
                         raise
@@ -229,15 +229,13 @@ class _Body(Block):
         self.declarations[name.text] = (kind, name)
         return name.text
 
-    def _declare(self, kind: str, token: Syntax, sizes: Syntax, *parts: Syntax) -> None:
-        type_name, _, condition, other = parts
+    def _declare(self, kind: str, declaration: Syntax) -> None:
+        token, sizes, type_name, start, condition, other = declaration.children
         name = self._claim(kind, token)
         self.scope.context.budget.spend(10)
         if type_name and (type_name.text not in _TYPES or kind == "param"):
             raise CellError("only inputs, givens and states have a type: `int`", type_name.span)
-        if (other and not (parts[1] and condition)) or (
-            kind == "input" and (parts[1] or condition)
-        ):
+        if (other and not (start and condition)) or (kind == "input" and (start or condition)):
             hint = "a `given` may have a default" if kind == "input" else "write `= a if c else b`"
             raise CellError(f"this {kind} cannot have that value or condition", help=hint)
         dtype = _TYPES[type_name.text] if type_name else DType.REAL
@@ -255,7 +253,8 @@ class _Body(Block):
             noise_rate=Rate.SEQUENCE,
             param_shape=shape if kind == "param" else None,
         )
-        value = self._initial_value(name, shape, replace(self.scope, context=context), *parts[1:])
+        scope = replace(self.scope, context=context)
+        value = self._initial_value(name, shape, scope, start, condition, other)
         self.scope.names[name] = self._add(kind, name, build.fill(0, shape, dtype), value)
 
     def _initial_value(
@@ -265,9 +264,9 @@ class _Body(Block):
             return None
         result = choose(evaluate(condition, scope) if other else True, value, other, scope)
         # A distribution may go without its brackets: `= orthogonal`.
-        node = as_node(
-            result.call(scope.context, [], {}) if isinstance(result, Builtin) else result
-        )
+        if isinstance(result, Builtin):
+            result = result.call(scope.context, [], {})
+        node = as_node(result)
         if node.rate == Rate.STEP:
             raise CellError(f"`{name}` cannot start from a value that varies by step", value.span)
         try:
@@ -281,9 +280,8 @@ class _Body(Block):
         if kind == "state":
             leaf = assembly.add_state(name, zeros, Exposure(name), reverse=False)
             if value:
-                assembly.states[name] = replace(
-                    assembly.states[name], initial=fit_state(leaf, value)
-                )
+                initial = fit_state(leaf, value)
+                assembly.states[name] = replace(assembly.states[name], initial=initial)
             return leaf
         if kind == "given" and value and value.dtype > zeros.dtype:
             raise CellError(f"`{name}` holds integers, but this is real", help="use int(v)")
