@@ -166,9 +166,8 @@ def _neural_amp_modeler(model: Json, script: Script) -> str:
         raise ValueError(f"the architecture {model['architecture']!r} is not supported, only LSTM")
     config, flat = model["config"], _array(model["weights"]).ravel()
     width, hidden = (operator.index(config[key]) for key in ("input_size", "hidden_size"))
-    layers, outputs = (
-        operator.index(n) for n in (config["num_layers"], config.get("out_channels", 1))
-    )
+    layers = operator.index(config["num_layers"])
+    outputs = operator.index(config.get("out_channels", 1))
     needed = layers * hidden * (8 * hidden + 6) + 4 * hidden * (width - hidden)
     needed += outputs * (hidden + 1)
     if flat.size != needed or min(layers, hidden) < 1:

@@ -171,9 +171,5 @@ class Backend(base.Backend):
         return device.partition(":")[0] == "CPU"
 
 
-is_compatible, prepare, supports_device = (
-    Backend.is_compatible,
-    Backend.prepare,
-    Backend.supports_device,
-)
-run_model, run_node = Backend.run_model, Backend.run_node
+is_compatible, supports_device = Backend.is_compatible, Backend.supports_device
+prepare, run_model, run_node = Backend.prepare, Backend.run_model, Backend.run_node

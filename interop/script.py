@@ -144,23 +144,20 @@ class Script:
             f"{s.prefix}{', '.join(s.targets)} = {_spaced(s.code)}".replace(PRIME, "'")
             for s in statements
         ]
-        names = {
-            t: self.name(self._hints[t]) for s in statements for t in s.targets if t in self._hints
-        }
+        temporaries = [t for s in statements for t in s.targets if t in self._hints]
+        names = {temporary: self.name(self._hints[temporary]) for temporary in temporaries}
         body = _TEMPORARY.sub(lambda found: names[found[0]], "\n".join(equations))
         mentioned = set(re.findall(r"\w+", " ".join(s.code for s in statements)))
         kept = [n for n in self._declarations if n not in self._weights or n in mentioned]
         kinds = ["input", "given", "state", "param", "use"]
-        declarations = sorted(
-            (self._declarations[n] for n in kept), key=lambda d: kinds.index(d[0])
-        )
+        declarations = [self._declarations[name] for name in kept]
+        declarations.sort(key=lambda declaration: kinds.index(declaration[0]))
         name = self.name(hint.title().replace("_", "") if hint[:1].isalpha() else f"Model{hint}")
         inside = "\n".join([*map(" ".join, declarations), "", body])
         notes = [f"# {line}" for note in self.notes for line in textwrap.wrap(_plain(note), 96)]
         parts = [text.replace("$", defined) for text, defined in self._definitions.items()]
-        parts.append(
-            "\n".join([*notes, f"cell {name}() {{", textwrap.indent(inside, " " * 4), "}"])
-        )
+        lines = [*notes, f"cell {name}() {{", textwrap.indent(inside, " " * 4), "}"]
+        parts.append("\n".join(lines))
         weights = {
             key: np.array(value, dtype, order="C")
             for owner in kept

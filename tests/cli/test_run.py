@@ -109,7 +109,7 @@ def test_channels_as_features_or_frames(command):
         (["x.npy", "-o", "y.wav"], "needs a .wav input"),
         (["x.npy", "-o", "y.npy", "-D", "I=2"], "has shape (50, 2, 1); expected (50, 2, 2)"),
         (["x.npy", "-o", "y.npy", "--given", "gian=2"], "did you mean `gain`?"),
-        (["x.npy", "-o", "y.npy", "--threads", "0"], "at least 1"),
+        (["x.npy", "-o", "y.npy", "--threads", "0"], "from 1 to 1024"),
         (["x.npy", "-o", "y.npy", "--cell", "Pair"], "extra: keep"),
         (["mono.wav", "-o", "y.npy", "-D", "I=2"], "add --frames"),
     ],

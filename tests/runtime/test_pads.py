@@ -238,7 +238,7 @@ X = np.arange(4, dtype=np.uint8)
         ((X, 1), {"axis": 1}, ValueError, "no axis 1"),
         ((X, 1), {"axis": (0, -1)}, ValueError, "twice"),
         ((X, 1), {"threads": 0}, ValueError, "threads"),
-        ((X, 1), {"out": np.zeros(5, np.uint8)}, ValueError, r"shape \(6,\)"),
+        ((X, 1), {"out": np.zeros(5, np.uint8)}, ValueError, r"expected \(6,\)"),
         ((X, 1), {"out": np.zeros(6, np.int8)}, TypeError, "uint8"),
         ((X, 1), {"out": [0] * 6}, TypeError, "NumPy array"),
         ((X, 1), {"out": np.frombuffer(bytes(6), np.uint8)}, ValueError, "read-only"),
