@@ -208,9 +208,9 @@ class _Body(Block):
             case "use", (name, each, cell):
                 self._use(name, each, cell)
             case "output", (targets, value):
-                if value and self._is_state(name := targets.text):
-                    hint = f"write `output {name}'` for its new value, or choose another name"
-                    raise CellError(f"`{name}` is already a state", targets.span, hint)
+                if value and self._is_state(state := targets.text):
+                    hint = f"write `output {state}'` for its new value, or choose another name"
+                    raise CellError(f"`{state}` is already a state", targets.span, hint)
                 if value:
                     self.assign(targets, evaluate(value, self.scope))
                 for target in targets.children if targets.kind == "list" else [targets]:

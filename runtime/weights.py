@@ -90,7 +90,8 @@ def _read(source: Any) -> Mapping[str, Any]:
 def _read_safetensors(contents: bytes) -> Any:
     import safetensors
 
-    return {name: _stored_array(**entry) for name, entry in safetensors.deserialize(contents)}
+    entries = safetensors.deserialize(contents)  # type: ignore[no-untyped-call]
+    return {name: _stored_array(**entry) for name, entry in entries}
 
 
 def _stored_array(dtype: str, shape: Shape, data: bytes) -> Array:
