@@ -48,7 +48,7 @@ def _stacked(cell: tuple[Any, ...], layers: int, bidirectional: bool, dropout: f
     return Operators(stack(standard_cell(*cell), layers, bool(bidirectional), dropout))
 
 
-class Layers(torch.nn.RNNBase):
+class StackBase(torch.nn.RNNBase):
     """What the three share."""
 
     def __init__(self, mode: str, *arguments: Any, **keywords: Any) -> None:
@@ -109,7 +109,7 @@ def _refuse_projection(keywords: dict[str, Any]) -> None:
         raise ValueError("only LSTM takes proj_size")
 
 
-class RNN(Layers):
+class RNN(StackBase):
     """As `torch.nn.RNN`."""
 
     def __init__(
@@ -131,7 +131,7 @@ class RNN(Layers):
         return y, h
 
 
-class GRU(Layers):
+class GRU(StackBase):
     """As `torch.nn.GRU`."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -143,7 +143,7 @@ class GRU(Layers):
         return y, h
 
 
-class LSTM(Layers):
+class LSTM(StackBase):
     """As `torch.nn.LSTM`."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:

@@ -52,14 +52,15 @@ class Exported:
         return self.loaded_weights + (self.state or self.workspace)
 
     def __str__(self) -> str:
-        parts = [f"{self.loaded_weights:,} bytes for {self.name}_weights"] * bool(
-            self.loaded_weights
-        )
+        parts = []
+        if self.loaded_weights:
+            parts.append(f"{self.loaded_weights:,} bytes for {self.name}_weights")
         if self.state:
             parts.append(f"{self.state:,} bytes for each {self.name}_state")
         else:
             parts.append(f"{self.workspace:,} bytes of workspace")
-            parts += [f"{self.workspace_a_step:,} more for each step"] * bool(self.workspace_a_step)
+            if self.workspace_a_step:
+                parts.append(f"{self.workspace_a_step:,} more for each step")
         loading = f"\nweights: not embedded; pass them to {self.name}_load"
         return (
             f"wrote {', '.join(map(str, self.files))}\n"
