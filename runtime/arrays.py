@@ -40,6 +40,8 @@ def converted(value: Any, dtype: DType, real: np.dtype[Any], what: str) -> Array
     if array.dtype.kind not in kinds and array.size:
         raise TypeError(f"{what} must hold {noun}, not {array.dtype}")
     wanted = element_type(dtype, real)
+    if dtype == DType.INT and array.dtype.kind == "u" and array.itemsize == 8:
+        array = np.asarray(np.minimum(array, np.iinfo(wanted).max))  # or it could wrap round to -1
     # Generated code knows a type by the identity of its dtype, which unpickling does not keep.
     return np.require(array, wanted, "A").view(wanted)
 

@@ -238,6 +238,13 @@ def test_an_integer_too_large_to_be_exact_is_refused(mixed):
             mixed(*inputs, given=keywords["given"], state={"count": np.full(3, count)})
 
 
+def test_a_large_unsigned_integer_does_not_wrap_round(mixed):
+    inputs, keywords = clean_call()
+    state = {"count": np.full(3, 2**64 - 1, np.uint64)}
+    with pytest.raises(ValueError, match="outside ±16,777,216"):
+        mixed(*inputs, given=keywords["given"], state=state)
+
+
 def test_calls_leak_no_references_and_no_memory(gru, mixed):
     inputs, keywords = clean_call()
     out, state, live = tuple(mixed(*inputs, **keywords)[0]), gru(X)[1], gru.stream(batch=2)
