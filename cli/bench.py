@@ -90,7 +90,7 @@ def run(arguments: Namespace) -> int:
 
 def _request(graph: Graph, signature: Signature, arguments: Namespace) -> tuple[Extent, Request]:
     """Givens keep their defaults, where they have one."""
-    generator = np.random.default_rng(arguments.seed or 0)
+    generator = np.random.default_rng(abs(arguments.seed or 0))
     tables = [node.args[0] for node in walk(graph.roots()) if isinstance(node, Gather)]
     bound = min((table.shape[0] for table in tables), default=2)
 

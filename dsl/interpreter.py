@@ -5,6 +5,7 @@ Every value has two leading axes, time and batch, which are 1 where it does not 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -58,6 +59,8 @@ def interpret(graph: Graph, call: Call) -> tuple[dict[str, Array], dict[str, Arr
 
 
 def draw_weights(graph: Graph, seed: int) -> dict[str, Array]:
+    if operator.index(seed) < 0:
+        raise ValueError(f"seed cannot be {seed}")
     generator = np.random.default_rng(seed)
     weights = {}
     for name, param in graph.params.items():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -119,8 +118,6 @@ class Cell:
             raise ValueError("pass weights or a seed, not both")
         if weights is None and seed is None and self.graph.params:
             raise ValueError(f"{self} needs weights: pass weights=, or seed= for random ones")
-        if seed is not None and operator.index(seed) < 0:
-            raise ValueError(f"seed cannot be {seed}")
         found: Mapping[str, Any]
         found = draw_weights(self.graph, seed or 0) if weights is None else read_weights(weights)
         return Module(self, found, settings)

@@ -14,6 +14,12 @@ def written():
     return sorted(path.name for path in Path("out").iterdir())
 
 
+def test_a_negative_seed_is_named(command):
+    status, _, err = command(*GRU, "--seed", -1)
+    assert status == 1
+    assert "seed cannot be -1" in err
+
+
 def test_it_needs_no_compiler_and_reports_sizes(command, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     status, out, _ = command(*GRU, "--seed", 0, "--name", "amp", "--target", "neon", "--self-test")
