@@ -113,6 +113,9 @@ def apply(operation: str, *operands: Operand) -> Node:
     entry = OPERATIONS[operation]
     typed = nodes[1:] if operation == "where" else nodes
     dtype = min(entry.most, max(entry.least, *(node.dtype for node in typed)))
+    match operation, nodes:
+        case "pow", [Node(dtype=DType.INT) as base, Fill(times, dtype=DType.INT)] if 0 < times < 64:
+            return _multiplied(broadcast(base, shape), int(times))  # so that it stays exact
     if 0 in shape:
         return fill(0, shape, dtype)
     if all(isinstance(node, Fill) for node in nodes):
@@ -146,10 +149,15 @@ def _power(base: Node, exponent: float) -> Node | None:
         return apply("sqrt" if exponent > 0 else "rsqrt", base)
     if not exponent.is_integer() or abs(exponent) > _HIGHEST_MULTIPLIED_POWER:
         return None
-    result: Node = fill(1, base.shape)
-    for _ in range(int(abs(exponent))):
-        result = apply("mul", result, base)
+    result = apply("mul", 1.0, _multiplied(base, int(abs(exponent))))
     return result if exponent >= 0 else apply("div", 1.0, result)
+
+
+def _multiplied(base: Node, times: int) -> Node:
+    result: Node = fill(1, base.shape, base.dtype)
+    for _ in range(times):
+        result = apply("mul", result, base)
+    return result
 
 
 def reduce(operation: str, arg: Node, axes: Sequence[int]) -> Node:

@@ -30,7 +30,8 @@ def test_a_counter_fails_where_it_would_stick():
 
 
 @pytest.mark.parametrize(
-    "value", ["(v * 4097 - v * 4096)[10]", "sum(v * 4097)", "max(v * 4097 == v * 4099)"]
+    "value",
+    ["(v * 4097 - v * 4096)[10]", "sum(v * 4097)", "(v ** 2 % 7)[10]", "max(v * 4097 == v * 4099)"],
 )
 def test_every_element_is_checked_and_no_padded_step(value):
     module = make_cell("input v[11]: int", f"output y = 1.0 * {value}").compile()
