@@ -66,7 +66,7 @@ class TensorRunner(Runner):
                 tensors[k] = tensors[k].contiguous()
         words: list[int] = []
         pickers = self._pickers(extent.steps is None, extent.batch is None)
-        for tensor, pick in zip(tensors, pickers, strict=True):
+        for tensor, pick in zip(tensors, pickers):  # noqa: B905 (it is slower)
             words += (
                 _ABSENT if tensor is None else pick((tensor.data_ptr(), 0, 1, *tensor.stride()))
             )
@@ -97,7 +97,7 @@ class CpuRunner(TensorRunner):
         self._idle: dict[bool, list[_Slot]] = {False: [], True: []}  # by whether they pack
 
     def run(self, call: Call, others: Sequence[Any]) -> None:
-        params, lengths = [*map(Tensor.contiguous, call.params)], call.lengths
+        params, lengths = [param.contiguous() for param in call.params], call.lengths
         lengths = None if lengths is None else lengths.contiguous()
         tensors = [*call.reads, *others]
         words = [0 if lengths is None else lengths.data_ptr(), *self.describe(tensors, call.extent)]
@@ -110,7 +110,7 @@ class CpuRunner(TensorRunner):
         kernel, form = slot
         form.steps, form.batch = steps, batch
         form.threads = torch.get_num_threads()
-        kernel.pack_addresses([*map(Tensor.data_ptr, params)])
+        kernel.pack_addresses([param.data_ptr() for param in params])
         status = kernel.library.host_call_strided(form, words)
         self._idle[packs].append(slot)
         if status:

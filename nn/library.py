@@ -61,7 +61,11 @@ def forward(
     batch: int | None,
 ) -> list[Tensor]:
     variant, extent = _chosen(needed, key, layout, with_resets, real, device, steps, batch)
-    return variant.forward(variant.checked(_spread(tensors, present), lengths, extent))
+    call = variant.checked(_spread(tensors, present), lengths, extent)
+    written = _empty_results(variant, extent)
+    for saved in written[variant.result_count :]:
+        saved.zero_()  # a tape has gaps, and an operator's results must be repeatable
+    return variant.forward(call, written)
 
 
 @torch.library.custom_op("cellc::backward", mutates_args=())
@@ -90,9 +94,7 @@ def backward(
 
 @forward.register_fake
 def _forward_shapes(_: Any, __: Any, ___: Any, *settings: Any) -> list[Tensor]:
-    variant, extent = _chosen(*settings)
-    forms = variant.written(extent)
-    return [torch.empty(shape, dtype=dtype, device=variant.device) for shape, dtype, _ in forms]
+    return _empty_results(*_chosen(*settings))
 
 
 @backward.register_fake
@@ -130,6 +132,11 @@ def _chosen(needed: Sequence[bool], key: str, *settings: Any) -> tuple[Variant, 
     layout, with_resets, real, device, steps, batch = settings
     choices = Choices(layout, with_resets, real, device, tuple(needed) if any(needed) else ())
     return variants(key)(choices), Extent(steps, batch)
+
+
+def _empty_results(variant: Variant, extent: Extent) -> list[Tensor]:
+    forms = variant.written(extent)
+    return [torch.empty(shape, dtype=dtype, device=variant.device) for shape, dtype, _ in forms]
 
 
 def _present(tensors: Tensors) -> tuple[list[Tensor], list[bool]]:

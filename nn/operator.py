@@ -60,10 +60,13 @@ class Operator:
 
         The weights are attributes of `module`, looked up now: users and wrappers replace them.
         """
-        tensors = [*values, *[find_weight(module, name) for name in self.params]]
+        tensors, own = [*values], module._parameters
+        for name in self.params:
+            weight = own.get(name)
+            tensors.append(find_weight(module, name) if weight is None else weight)
         model = tensors[-1] if self.params else _model(values)
         stored, device = model.dtype, model.device  # type: ignore[union-attr]
-        real = torch.float64 if stored == torch.float64 else torch.float32
+        real = torch.float64 if stored is torch.float64 else torch.float32
         tensors = self._converted(tensors, real)
         if self._noise or resets is not None:
             extras = [
@@ -79,12 +82,12 @@ class Operator:
             results = results[: len(self.outputs) + len(self.states)]
         else:
             results = run_eagerly(self._variants(choices), tensors, lengths, extent)
-        if stored != real:
+        if stored is not real:
             return [r.to(stored) if r.is_floating_point() else r for r in results]
         return results
 
     def _converted(self, tensors: Tensors, real: torch.dtype) -> list[Tensor | None]:
-        converted = [t if t is None or t.dtype == real else t.to(real) for t in tensors]
+        converted = [t if t is None or t.dtype is real else t.to(real) for t in tensors]
         for k, dtype in self._exact:
             tensor = tensors[k]
             if tensor is not None and tensor.is_floating_point():

@@ -64,9 +64,9 @@ class Variant:
         count = len(self._reads)
         return Call(tensors[count:], tensors[:count], lengths, extent)
 
-    def forward(self, call: Call) -> list[Tensor]:
+    def forward(self, call: Call, into: list[Tensor] | None = None) -> list[Tensor]:
         """The outputs, the final states and the tape."""
-        return self.trainer.passes(call.extent).forward(call)
+        return self.trainer.passes(call.extent).forward(call, into)
 
     def backward(self, call: Call, tape: Tensors, seeds: Tensors) -> list[Tensor | None]:
         """A gradient, or None, for each of the call's tensors."""

@@ -76,9 +76,9 @@ class Checkpointed:
         segments = (extent.counts[0] + length - 1) // length
         return [*forms[:count], *(((segments, *shape), dtype) for shape, dtype in forms[count:])]
 
-    def forward(self, call: Call) -> list[Any]:
+    def forward(self, call: Call, into: list[Any] | None = None) -> list[Any]:
         self._plain.check_lengths(call)  # a segment sees only its share of them
-        written = [self._plain.empty(*form) for form in self.forms(call.extent)]
+        written = into or [self._plain.empty(*form) for form in self.forms(call.extent)]
         results, edges = written[: len(self._results)], written[len(self._results) :]
         for k, span in enumerate(self._spans(call.extent)):
             parts = self._within(span, self._results, results, call.extent)

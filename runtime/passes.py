@@ -79,10 +79,10 @@ class Passes:
         """Those of what `forward` returns."""
         return self.runners[0].forms(extent)
 
-    def forward(self, call: Call) -> list[Any]:
+    def forward(self, call: Call, into: list[Any] | None = None) -> list[Any]:
         """The outputs, the final states, and then the arrays of the tape."""
         runner = self.runners[0]
-        written = runner.results(call.extent)
+        written = into or runner.results(call.extent)
         runner.run(call, written)
         return written
 
