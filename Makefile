@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 	"$(BIN)/python" examples/demo.py
 
 test: $(VENV)/.installed-test
-	"$(BIN)/pytest" -n 2 $(ARGS)
+	"$(BIN)/pytest" -n 2 --dist worksteal $(ARGS)
 
 # The repository is the package, and mypy takes a package's name from its folder.
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint

@@ -219,9 +219,13 @@ class Module:
 
         return Differentiator(self._cell.graph, self._forward.signature, self._kernel)
 
+    def _library(self, program: Program) -> Any:
+        """A profiled module builds another."""
+        return load_library(program, self._options)
+
     def _kernel(self, program: Program) -> Kernel:
         signature = Signature(program.arguments, self.layout, real_type(self._options))
         threads = self._settings.threads or usable_cpus()
-        kernel = Kernel(load_library(program, self._options), signature, threads)
+        kernel = Kernel(self._library(program), signature, threads)
         kernel.pack(list(self._weights.values()))
         return kernel

@@ -10,6 +10,14 @@ import pytest
 import cellc
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell's background jobs start with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_call_of_minutes_stops_at_once_and_the_module_still_works(threads):
     cell = cellc.loads("""
