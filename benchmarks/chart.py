@@ -9,6 +9,7 @@ from statistics import geometric_mean
 import matplotlib
 from matplotlib.figure import Figure
 
+BASELINES = {"baseline", "copy"}  # which are no peers
 TICKS = (0.5, 1, 2, 4, 8, 16)
 
 
@@ -16,7 +17,7 @@ def draw(cases):
     """A row for each class: a dot for each case, and a bar at their geometric mean."""
     ratios = defaultdict(list)
     for case in cases:
-        if case.get("ratio"):
+        if case.get("ratio") and not BASELINES.intersection(case["peers"]):
             ratios[case["class"]].append(case["ratio"])
     figure = Figure(figsize=(7.5, 0.9 + 0.4 * len(ratios)), layout="constrained")
     axes = figure.subplots()
