@@ -49,11 +49,15 @@ def _sweep(sweep: Sweep) -> Iterator[str]:
     yield from _transfers("gather", "from", sweep.gathers)
     for section in sweep.sections:
         if section.is_loop:
-            yield "  for each step" + (
-                ", specialised for one row" if section.has_single_row_form else ""
-            )
+            yield "  for each step" + _single_row_form(section)
         yield from _section(section, "    " if section.is_loop else "  ")
     yield from _transfers("scatter", "to", sweep.scatters)
+
+
+def _single_row_form(section: Section) -> str:
+    if section.wave:
+        return f", for one row in waves of {section.wave.blocking.units} units"
+    return ", specialised for one row" if section.has_single_row_form else ""
 
 
 def _transfers(verb: str, preposition: str, transfers: Sequence[Transfer]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..dsl.ir import Fill, Gather, Map, Node, Reduce
@@ -115,6 +115,10 @@ def _restrided(stores: list[Store], axes: Sequence[_Axis]) -> list[Store]:
         lookup = access.lookup and replace(access.lookup, index=move(access.lookup.index))
         return replace(access, strides=tuple(axis.strides[access] for axis in axes), lookup=lookup)
 
+    return with_accesses(stores, move)
+
+
+def with_accesses(stores: Sequence[Store], move: Callable[[Access], Access]) -> list[Store]:
     moved: dict[Value, Value] = {}
     for value in all_values(stores):
         if isinstance(value, Apply):

@@ -89,5 +89,9 @@ def work_rate(node: Node) -> Rate:
     return node.over if isinstance(node, Accumulator) else node.rate
 
 
+def ceil_div(count: int, divisor: int) -> int:
+    return -(-count // divisor)
+
+
 def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+    return ceil_div(count, multiple) * multiple

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from ..dsl.ir import Origin
 from .program import Argument, Port
@@ -48,6 +49,20 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Blocking:
+    """[gates, size] kept as [block][gate][unit]. The last block has fewer `units` if it must."""
+
+    size: int
+    gates: int
+    units: int
+
+    def place(self, element: int) -> int:
+        gate, unit = divmod(element, self.size)
+        first = unit - unit % self.units
+        return first * self.gates + gate * min(self.units, self.size - first) + unit - first
+
+
+@dataclass(frozen=True)
 class Access:
     """`strides` has one entry for each loop of the work that makes this access."""
 
@@ -55,6 +70,7 @@ class Access:
     offset: int = 0
     strides: tuple[int, ...] = ()
     lookup: Lookup | None = None
+    blocking: Blocking | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,12 +192,24 @@ class Transfer:
 
 
 @dataclass(frozen=True)
+class Wave:
+    """How a loop of a product and a stage takes one sequence through its blocks of units."""
+
+    blocking: Blocking
+    strips: tuple[int, ...]  # the widths of a block's tiles
+    last_strips: tuple[int, ...]  # those of a short last block, if there is one
+    old: Buffer  # the product's signal as the step found it
+    ahead: Buffer  # the next step's sums so far
+
+
+@dataclass(frozen=True)
 class Section:
     """Work that is done for some rows at once: one step's, if it is a loop."""
 
     work: tuple[Work, ...]
     is_loop: bool = False
     has_single_row_form: bool = False
+    wave: Wave | None = None
 
 
 @dataclass(frozen=True)
@@ -236,3 +264,10 @@ class Plan:
     @property
     def sections(self) -> list[Section]:
         return [section for phase in self.phases for sweep in phase for section in sweep.sections]
+
+    def with_sections(self, change: Callable[[Section], Section]) -> Plan:
+        phases = tuple(
+            tuple(replace(sweep, sections=tuple(map(change, sweep.sections))) for sweep in phase)
+            for phase in self.phases
+        )
+        return replace(self, phases=phases)

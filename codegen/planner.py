@@ -35,6 +35,7 @@ from .stages import Task, Term, Write, group_tasks, reads
 from .storage import FINISH, PACK, Storage
 from .targets import Options
 from .timeline import PER_SEQUENCE, Position
+from .waves import with_waves
 
 _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 24, 192
 _SMALL_GROUP, _LARGE_GROUP = 24, 96
@@ -46,7 +47,7 @@ _MOST_SINGLE_ROW_INSTRUCTIONS = 1200
 
 
 def make_plan(program: Program, options: Options) -> Plan:
-    return _Planner(program, options).plan()
+    return with_waves(_Planner(program, options).plan())
 
 
 def with_single_step(plan: Plan, sweep: Sweep) -> tuple[Plan, tuple[Section, ...]]:
@@ -254,7 +255,7 @@ def _inlined(product: Multiply, options: Options) -> Multiply:
     is_large = _weight_bytes([product], options) > options.target.level1_bytes
     if product.repeats > 1 or product.dotted_columns or is_large:
         return product
-    return replace(product, strips=tiles.single_row_strips(product.vectors, options))
+    return replace(product, strips=tiles.even_strips(product.vectors, 1, options))
 
 
 def _weight_bytes(products: Iterable[Multiply], options: Options) -> int:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..dsl.ir import Origin
 from ..dsl.operations import CHECKED_INTEGER, IDENTITIES, OPERATIONS
 from .loops import all_values, summed_axes
-from .plan import Access, Apply, Stage, Store, Value
+from .plan import Access, Apply, Stage, Store, Value, Wave
 from .render import comment, literal
 from .targets import Options
 
@@ -52,7 +52,10 @@ def offset(start: int, strides: Sequence[int]) -> str:
     return "".join(f" + {term}" for term in terms).replace("+ -", "- ")
 
 
-def print_stage(stage: Stage, options: Options) -> PrintedStage:
+def print_stage(stage: Stage, options: Options, wave: Wave | None = None) -> PrintedStage:
+    """For a wave, the blocks are the wave's."""
+    if wave:
+        stage = replace(stage, unroll=wave.blocking.units // options.lanes)
     return _Printer(stage, options).print()
 
 
@@ -153,7 +156,10 @@ class _Printer:
 
     def _address(self, access: Access, vector: Vector) -> str:
         *outer, stride = access.strides
-        address = access.buffer.name + offset(access.offset + vector.start * stride, outer)
+        start = access.offset + vector.start * stride
+        if access.blocking:
+            start, stride = access.blocking.place(start), access.blocking.gates
+        address = access.buffer.name + offset(start, outer)
         if vector.is_looped and stride:
             address += " + u" if stride == 1 else f" + {stride} * u"
         if lookup := access.lookup:

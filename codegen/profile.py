@@ -30,11 +30,7 @@ def marked(plan: Plan) -> tuple[Plan, list[list[Part]]]:
             places.append(_parts(item))
         return replace(section, work=(*work, Mark(0)))
 
-    phases = tuple(
-        tuple(replace(sweep, sections=tuple(map(mark, sweep.sections))) for sweep in phase)
-        for phase in plan.phases
-    )
-    return replace(plan, phases=phases), places
+    return plan.with_sections(mark), places
 
 
 def _parts(work: Work | None) -> list[Part]:

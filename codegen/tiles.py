@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..dsl.ir import Node
 from ..dsl.layout import Layout, coalesce
-from .lowered import OuterTotal, Panels, Product
+from .lowered import OuterTotal, Panels, Product, ceil_div
 from .plan import Access, Multiply, Pack, Quantise, Tile, Tiling
 from .storage import Storage
 from .targets import Options
@@ -17,7 +17,7 @@ from .timeline import Position
 
 TALLEST_TILE = 6
 # Two multiply-adds start each cycle and take four, so fewer accumulators leave units idle.
-_BUSY_ACCUMULATORS = 8
+BUSY_ACCUMULATORS = 8
 _WIDEST_TILE = 8
 
 
@@ -32,7 +32,7 @@ def panel_vectors(options: Options) -> int:
 
 def _tile(rows: int, vectors: int, options: Options) -> Tile:
     splits = 1
-    while rows * vectors * splits < _BUSY_ACCUMULATORS and splits < 4:
+    while rows * vectors * splits < BUSY_ACCUMULATORS and splits < 4:
         if 2 * splits * rows * vectors > _most_accumulators(options):
             break
         splits *= 2
@@ -41,13 +41,12 @@ def _tile(rows: int, vectors: int, options: Options) -> Tile:
     return Tile(rows, vectors, splits, max(splits, unroll))
 
 
-def single_row_strips(vectors: int, options: Options) -> tuple[int, ...]:
-    """The fewest tiles that hold a row, as even as whole panels allow."""
+def even_strips(vectors: int, rows: int, options: Options) -> tuple[int, ...]:
+    """The fewest tiles that hold these rows, as even as whole panels allow."""
     panel = panel_vectors(options)
-    count = -(-vectors // _most_accumulators(options))
-    panels = -(-vectors // panel)
-    edges = [min(vectors, -(-panels * k // count) * panel) for k in range(count + 1)]
-    return tuple(stop - start for start, stop in itertools.pairwise(edges))
+    count, panels = ceil_div(vectors, _most_accumulators(options) // rows), ceil_div(vectors, panel)
+    edges = [min(vectors, ceil_div(panels * (k + 1), count) * panel) for k in range(count)]
+    return tuple(stop - start for start, stop in itertools.pairwise([0, *edges]))
 
 
 def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int) -> Tiling:

@@ -2,13 +2,17 @@
 
 INLINE vec v_broadcast(const real *p) { return v_splat(*p); }
 
-/* A load for several uses. Tuned for AMD's Zen, as by -march=native, gcc would repeat it in each. */
-INLINE vec v_load_once(const real *p) {
+/* A load for several uses. gcc would repeat it in each of two, and in any number where it tunes for
+   AMD's Zen, as by -march=native. Elsewhere the barrier only hinders it. */
+INLINE vec v_load_once(const real *p, int uses) {
     vec v = v_load(p);
-#if LANES > 1 && defined(__AVX2__) && defined(__FMA__) && !defined(__clang__) && \
-    (defined(__tune_znver2__) || defined(__tune_znver3__) || defined(__tune_znver4__) || defined(__tune_znver5__))
-    __asm__("" : "+v"(v));
+#if defined(__tune_znver2__) || defined(__tune_znver3__) || defined(__tune_znver4__) || defined(__tune_znver5__)
+    uses = uses > 1 ? 2 : 1;
 #endif
+#if LANES > 1 && defined(__AVX2__) && defined(__FMA__) && defined(__GNUC__) && !defined(__clang__) && !defined(SIMDE_VERSION)
+    if (uses == 2) __asm__("" : "+v"(v));
+#endif
+    (void)uses;
     return v;
 }
 
