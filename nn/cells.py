@@ -14,7 +14,7 @@ from ..runtime.signature import Extent
 from .layers import check_dtype, rnn_mode, standard_cell, starting_states
 from .operator import Operators, find_weight
 from .recurrent import add_weight, freeze, initialise
-from .variant import TensorError
+from .tensors import TensorError
 
 _STANDARD_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
@@ -60,12 +60,15 @@ class RNNCellBase(torch.nn.RNNCellBase):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         operators = self._required()
         operator = operators.training if self.training else operators.evaluating
-        rank = input.dim()
-        if rank not in (1, 2):
-            raise TensorError(f"the input has {rank} axes; expected 2, or 1 for one sequence")
-        check_dtype(input, find_weight(self, "weight_ih"))
         values = [input, *starting_states(hx, operator.states)]
-        states = operator(self, values, "TNC", Extent(None, input.shape[0] if rank == 2 else None))
+        states = operator.repeat(self, values, "TNC")
+        if states is None:
+            rank = input.dim()
+            if rank not in (1, 2):
+                raise TensorError(f"the input has {rank} axes; expected 2, or 1 for one sequence")
+            check_dtype(input, find_weight(self, "weight_ih"))
+            extent = Extent(None, input.shape[0] if rank == 2 else None)
+            states = operator(self, values, "TNC", extent)
         return states[0] if len(states) == 1 else tuple(states)
 
     def _required(self) -> Operators:

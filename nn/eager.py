@@ -2,26 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
+from ..runtime.passes import Passes
 from ..runtime.signature import Extent
-from .variant import Tensors, Variant
+from .cpu import NEW, CpuRunner, Function
+from .tensors import Tensors
+from .variant import Variant
 
 # Whether `torch.func.grad`, `vmap` or the like is running: its tensors have no memory of their own.
 is_transformed = torch._C._are_functorch_transforms_active
 
 
-def run_eagerly(
+class EagerCall:
+    """The calls of one variant and extent.
+
+    On the CPU, each pass first hands its tensors to C as they are. Only if that refuses them does
+    the variant copy them, or say what is wrong.
+    """
+
+    def __init__(self, variant: Variant, extent: Extent) -> None:
+        self.variant, self.extent = variant, extent
+        self._has_gradients = variant.has_gradients
+        self._passes = variant.trainer.passes(extent)
+        self._forward: Function | None = None
+        if isinstance(self._passes, Passes) and isinstance(self._passes.runners[0], CpuRunner):
+            runner = self._passes.runners[0]
+            self._forward, self._new = runner.function(extent), (NEW,) * len(runner.written)
+
+    @property
+    def is_direct(self) -> bool:
+        return self._forward is not None
+
+    def attempt(self, tensors: Tensors, lengths: Tensor | None) -> Sequence[Tensor] | None:
+        """As `run` if the call `is_direct` and C takes the tensors, else None."""
+        written = self._forward and self._forward(self.extent, lengths, *tensors, *self._new)
+        if type(written) is not tuple:
+            return None
+        return _record((self, lengths, written), *tensors) if self._has_gradients else written
+
+    def run(self, tensors: Tensors, lengths: Tensor | None) -> Sequence[Tensor]:
+        """The outputs and the final states."""
+        if (results := self.attempt(tensors, lengths)) is not None:
+            return results
+        written = _forward(self.variant, self.extent, lengths, *tensors)
+        return _record((self, lengths, written), *tensors) if self._has_gradients else written
+
+    @functools.cached_property
+    def backward(self) -> tuple[Function, tuple[Any, ...], Callable[..., Any]] | None:
+        """Its function, what that is to write, and what picks `_Recorded`'s gradients from it."""
+        if not self._forward:
+            return None
+        runner, places = self._passes.runners[1], self.variant.places(self._passes)
+        wanted = tuple(NEW if k in places else None for k in range(len(runner.written)))
+        pick = operator.itemgetter(-1, *(-1 if k is None else k for k in places))
+        return runner.function(self.extent), wanted, pick
+
+
+def run_transformed(
     variant: Variant, tensors: Tensors, lengths: Tensor | None, extent: Extent
 ) -> Sequence[Tensor]:
-    if not variant.has_gradients:
-        return variant.forward(variant.checked(tensors, lengths, extent))
-    apply: Any = _TransformableForward.apply if is_transformed() else _apply_forward
-    results: Sequence[Tensor] = apply(variant, extent, lengths, *tensors)
+    forward: Any = _TransformableForward.apply if variant.has_gradients else _forward
+    results: Sequence[Tensor] = forward(variant, extent, lengths, *tensors)
     return results[: variant.result_count]
 
 
@@ -50,11 +98,20 @@ def _gradients(
     return tuple(variant.backward(call, tape, seeds))
 
 
-def _backward(ctx: Any, *seeds: Any) -> tuple[Tensor | None, ...]:
-    variant, extent = ctx.call
-    compute: Any = _Backward.apply if torch.is_grad_enabled() or is_transformed() else _gradients
+def _is_differentiated() -> bool:
+    """Whether the backward pass that is running may be differentiated itself."""
+    return torch.is_grad_enabled() or is_transformed()
+
+
+def _pulled(*arguments: Any) -> Any:
+    compute: Any = _Backward.apply if _is_differentiated() else _gradients
+    return compute(*arguments)
+
+
+def _backward(context: Any, *seeds: Any) -> tuple[Tensor | None, ...]:
+    variant, extent = context.call
     seeds = seeds[: variant.result_count]
-    return None, None, None, *compute(variant, extent, *ctx.saved_tensors, *seeds)
+    return None, None, None, *_pulled(variant, extent, *context.saved_tensors, *seeds)
 
 
 def _looped(function: Any, size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> Any:
@@ -71,20 +128,34 @@ def _looped(function: Any, size: int, axes: Sequence[Any], arguments: Sequence[A
     return stacked, tuple(None if result is None else 0 for result in stacked)
 
 
-class _Forward(torch.autograd.Function):
-    """Without `setup_context`, which would make `apply` several times as slow."""
+class _Recorded(torch.autograd.Function):
+    """Ties results that are already computed to their tensors.
+
+    It has no `setup_context`, which would make `apply` several times as slow.
+    """
 
     @staticmethod
-    def forward(context: Any, *arguments: Any) -> tuple[Tensor, ...]:
-        written = _forward(*arguments)
-        _remember(context, arguments, written)
-        return written[: arguments[0].result_count]
+    def forward(context: Any, done: tuple[EagerCall, Any, Any], *tensors: Any) -> Any:
+        call, lengths, written = done
+        count = call.variant.result_count
+        context.call = call
+        context.set_materialize_grads(False)
+        context.save_for_backward(lengths, *tensors, *written[count:])
+        return written[:count]
 
-    backward = staticmethod(_backward)
+    @staticmethod
+    def backward(context: Any, *seeds: Any) -> Any:
+        call, saved = context.call, context.saved_tensors
+        if call.backward and not _is_differentiated():
+            attempt, wanted, pick = call.backward
+            gradients = attempt(call.extent, *saved, *seeds, *wanted)
+            if type(gradients) is not int:
+                return pick((*gradients, None))
+        return None, *_pulled(call.variant, call.extent, *saved, *seeds)
 
 
 # What `Function.apply` calls, once it has spent some microseconds finding that no transform runs.
-_apply_forward = super(torch.autograd.Function, _Forward).apply
+_record: Callable[..., Sequence[Tensor]] = super(torch.autograd.Function, _Recorded).apply
 
 
 class _TransformableForward(torch.autograd.Function):

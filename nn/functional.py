@@ -14,7 +14,7 @@ from torch.types import Number
 from ..dsl.ir import Array
 from ..runtime.pads import Pad
 from .operator import is_traced
-from .variant import TensorError
+from .tensors import TensorError
 
 __all__ = ["pad"]
 

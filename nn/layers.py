@@ -19,7 +19,7 @@ from ..runtime.module import Module
 from ..runtime.signature import Extent
 from .operator import Operators, find_weight
 from .recurrent import freeze
-from .variant import TensorError
+from .tensors import TensorError
 
 
 def standard_cell(mode: str, inputs: int, hidden: int, bias: bool, projection: int = 0) -> Cell:
@@ -75,11 +75,13 @@ class StackBase(torch.nn.RNNBase):
 
     def _run(self, input: Any, starts: Sequence[Tensor | None]) -> Sequence[Any]:
         operator = self._operators.training if self.training else self._operators.evaluating
+        values, layout = [input, *starts], "NTC" if self.batch_first else "TNC"
+        if results := operator.repeat(self, values, layout):
+            return results
         is_packed = isinstance(input, PackedSequence)
         check_dtype(input.data if is_packed else input, find_weight(self, "weight_ih_l0"))
         if not is_packed:
-            layout = "NTC" if self.batch_first else "TNC"
-            return operator(self, [input, *starts], layout, operator.extent(input, layout))
+            return operator(self, values, layout, operator.extent(input, layout))
         data, batch_sizes, order, inverse = input
         steps, batch = len(batch_sizes), int(batch_sizes[0])
         if data.dim() != 2:

@@ -19,7 +19,8 @@ from ..dsl.ir import Graph
 from ..runtime.kernel import describe_program
 from ..runtime.signature import Extent
 from .eager import refuse_second_gradient
-from .variant import Choices, Tensors, Variant
+from .tensors import Tensors
+from .variant import Choices, Variant
 
 _GRAPHS: dict[str, Graph] = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from ..codegen.program import Use, forward_program
 from ..dsl.ir import DType, Graph, Rate
@@ -16,11 +18,13 @@ from ..dsl.layout import Shape
 from ..runtime.cell import Cell
 from ..runtime.signature import Extent
 from . import library
-from .eager import is_transformed, run_eagerly
-from .variant import Choices, TensorError, Tensors
+from .eager import EagerCall, is_transformed, run_transformed
+from .tensors import MOST_EXTENTS, TensorError, Tensors
+from .variant import Choices
 
 _PLAIN = frozenset([Tensor, torch.nn.Parameter, type(None)])
 _META = torch.device("meta")
+_dispatch_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
 
 class Operator:
@@ -30,7 +34,10 @@ class Operator:
         program = forward_program(graph)
         self.key = library.register(graph, program)
         self._variants = library.variants(self.key)
+        self._calls = functools.lru_cache(MOST_EXTENTS)(self._eager_call)
+        self._seen: dict[tuple[Any, ...], EagerCall] = {}
         self.params = tuple(graph.params)
+        self._is_nested = any("." in name for name in self.params)
         by_use = {use: [a for a in program.arguments if a.use is use] for use in Use}
         self.inputs, self.givens, self.states, self.outputs = (
             tuple(argument.name for argument in by_use[use])
@@ -47,6 +54,22 @@ class Operator:
             if kind != DType.REAL
         )
 
+    def repeat(
+        self, module: torch.nn.Module, values: Sequence[Any], layout: str, lengths: Any = None
+    ) -> Sequence[Tensor] | None:
+        """The results of a call like an earlier one, or None if it needs checks or conversions."""
+        if is_dynamo_compiling() or not self._seen:
+            return None
+        if _dispatch_modes() or _is_tracing() or is_transformed() or forward_ad._current_level >= 0:
+            return None
+        # A weight that a wrapper computes stays None, as computing it twice could have effects.
+        find = functools.partial(_stored, module) if self._is_nested else module._parameters.get
+        tensors: list[Any] = [*values, *map(find, self.params)]
+        if not _PLAIN.issuperset(map(type, tensors)) or tensors[0] is None:
+            return None
+        call = self._seen.get((layout, tensors[0].shape, _asked(tensors)))
+        return call and call.attempt(tensors, lengths)
+
     def __call__(
         self,
         module: torch.nn.Module,
@@ -60,10 +83,7 @@ class Operator:
 
         The weights are attributes of `module`, looked up now: users and wrappers replace them.
         """
-        tensors, own = [*values], module._parameters
-        for name in self.params:
-            weight = own.get(name)
-            tensors.append(find_weight(module, name) if weight is None else weight)
+        tensors = [*values, *[find_weight(module, name) for name in self.params]]
         model = tensors[-1] if self.params else _model(values)
         stored, device = model.dtype, model.device  # type: ignore[union-attr]
         real = torch.float64 if stored is torch.float64 else torch.float32
@@ -75,16 +95,27 @@ class Operator:
             ]
             place = len(self.inputs) + len(self.givens)
             tensors[place:place] = extras if resets is None else [*extras, resets]
-        choices = Choices(layout, resets is not None, real, device, _needed(tensors))
+        choices = layout, resets is not None, real, device, _needed(tensors)
         results: Sequence[Tensor]
         if torch.compiler.is_compiling() or is_traced(tensors, device):
-            results = library.run(self.key, choices, tensors, lengths, extent)
+            results = library.run(self.key, Choices(*choices), tensors, lengths, extent)
             results = results[: len(self.outputs) + len(self.states)]
+        elif is_transformed():
+            results = run_transformed(self._variants(Choices(*choices)), tensors, lengths, extent)
         else:
-            results = run_eagerly(self._variants(choices), tensors, lengths, extent)
+            call = self._calls(choices, extent)
+            results = call.run(tensors, lengths)
+            is_as_passed = stored is real and len(tensors) == len(values) + len(self.params)
+            if call.is_direct and is_as_passed and self.inputs:
+                if len(self._seen) >= MOST_EXTENTS:
+                    self._seen.clear()
+                self._seen[layout, tensors[0].shape, choices[-1]] = call
         if stored is not real:
             return [r.to(stored) if r.is_floating_point() else r for r in results]
         return results
+
+    def _eager_call(self, choices: tuple[Any, ...], extent: Extent) -> EagerCall:
+        return EagerCall(self._variants(Choices(*choices)), extent)
 
     def _converted(self, tensors: Tensors, real: torch.dtype) -> list[Tensor | None]:
         converted = [t if t is None or t.dtype is real else t.to(real) for t in tensors]
@@ -134,10 +165,24 @@ def find_weight(module: Any, name: str) -> Any:
     return found
 
 
+def _stored(module: Any, name: str) -> Tensor | None:
+    """The parameter that a dotted name leads to, if there is one."""
+    *path, last = name.split(".")
+    for part in path:
+        if (module := module._modules.get(part)) is None:
+            return None
+    parameter: Tensor | None = module._parameters.get(last)
+    return parameter
+
+
 def _needed(tensors: Tensors) -> tuple[bool, ...]:
     # Neither the tensors of `vmap` nor dual ones tell that they need a derivative.
     if is_transformed() or forward_ad._current_level >= 0:
         return tuple([tensor is not None and tensor.is_floating_point() for tensor in tensors])
+    return _asked(tensors)
+
+
+def _asked(tensors: Tensors) -> tuple[bool, ...]:
     if not torch.is_grad_enabled():
         return ()
     needed = [tensor is not None and tensor.requires_grad for tensor in tensors]
@@ -159,5 +204,5 @@ def _noise_shape(shape: Shape, is_per_step: bool, layout: str, extent: Extent) -
 
 def is_traced(tensors: Tensors, device: torch.device) -> bool:
     """Whether something watches the dispatcher, or the tensors may have no memory to point at."""
-    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    is_watched = _dispatch_modes() or _is_tracing()
     return bool(is_watched) or device == _META or not _PLAIN.issuperset(map(type, tensors))

@@ -18,7 +18,7 @@ from ..runtime.cell import Cell
 from ..runtime.module import Module, Settings
 from ..runtime.signature import Extent
 from .operator import Operator, Operators, find_weight
-from .variant import TensorError
+from .tensors import TensorError
 
 Named = Mapping[str, Any] | None
 
@@ -72,9 +72,32 @@ class Recurrent(torch.nn.Module):
         if len(inputs) != len(operator.inputs):
             expected = f"{len(operator.inputs)} ({', '.join(operator.inputs)})"
             raise TypeError(f"got {len(inputs)} inputs, but the cell takes {expected}")
-        values: list[Any] = [self._tensor(value) for value in inputs]
         starts = self._ordered(state, operator.states, "state")
         givens = self._ordered(given, operator.givens, "given")
+        results = None
+        if resets is None and steps is None:
+            results = operator.repeat(self, [*inputs, *givens, *starts], self._layout, lengths)
+        if results is None:
+            results = self._checked_call(operator, inputs, givens, starts, lengths, resets, steps)
+        count = len(operator.outputs)
+        outputs = results[0] if count == 1 else self._outputs.named(*results[:count])
+        return outputs, dict(zip(operator.states, results[count:]))  # noqa: B905 (it is slower)
+
+    def _checked_call(
+        self,
+        operator: Operator,
+        inputs: Sequence[Any],
+        givens: list[Any],
+        starts: list[Any],
+        lengths: Any,
+        resets: Any,
+        steps: int | None,
+    ) -> Sequence[Tensor]:
+        values: list[Any] = [self._tensor(value) for value in inputs]
+        givens, starts = (
+            [None if value is None else self._tensor(value) for value in group]
+            for group in (givens, starts)
+        )
         if inputs:
             extent = operator.extent(values[0], self._layout)
             if steps is not None and steps != extent.steps:
@@ -89,10 +112,7 @@ class Recurrent(torch.nn.Module):
             lengths = self._exact(lengths, torch.int64, "lengths")
         if resets is not None:
             resets = self._exact(resets, torch.bool, "resets")
-        results = operator(self, values + givens + starts, self._layout, extent, lengths, resets)
-        count = len(operator.outputs)
-        outputs = results[0] if count == 1 else self._outputs.named(*results[:count])
-        return outputs, dict(zip(operator.states, results[count:], strict=True))
+        return operator(self, values + givens + starts, self._layout, extent, lengths, resets)
 
     def _tensor(self, value: Any) -> Tensor:
         if isinstance(value, Tensor):
@@ -118,17 +138,17 @@ class Recurrent(torch.nn.Module):
             raise TypeError(f"{what} must hold {noun}, not {tensor.dtype}")
         return tensor.to(device=self._device(), dtype=dtype)
 
-    def _ordered(self, values: Named, names: Sequence[str], what: str) -> list[Tensor | None]:
+    def _ordered(self, values: Named, names: Sequence[str], what: str) -> list[Any]:
         if values is None:
             return [None] * len(names)
-        if not isinstance(values, Mapping):
+        if not isinstance(values, (dict, Mapping)):  # the first is the quicker to tell
             expected = f"a dict with the keys {list(names)}"
             raise TypeError(f"{what} must be {expected}, not {type(values).__name__}")
         for name in values:
             if name not in names:
                 hint = did_you_mean(str(name), names) or f"it has {list(names)}"
                 raise ValueError(f"the cell has no {what} {name!r}; {hint}")
-        return [None if values.get(k) is None else self._tensor(values[k]) for k in names]
+        return [*map(values.get, names)]
 
     def _extent_without_inputs(
         self, operator: Operator, starts: Sequence[Any], givens: Sequence[Any], steps: int | None

@@ -16,13 +16,8 @@ from ..dsl.layout import Shape
 from ..runtime.checkpoints import Checkpointed, Trainer
 from ..runtime.passes import Call, Passes, Target
 from ..runtime.signature import Extent
-from .devices import MOST_EXTENTS, element_type, make_runner
-
-Tensors = Sequence[Tensor | None]
-
-
-class TensorError(ValueError, RuntimeError):
-    """A tensor that does not fit. cellc raises a ValueError for one, PyTorch a RuntimeError."""
+from .devices import make_runner
+from .tensors import MOST_EXTENTS, TensorError, Tensors, element_type
 
 
 class Choices(NamedTuple):
@@ -56,7 +51,7 @@ class Variant:
         self.trainer = Trainer(program, _widened(asked, differentiable(program)), runner)
         self._asked = [target if target in asked else None for target in targets]
         self.has_gradients, self.tensor_count = bool(asked), len(targets)
-        self._places = functools.cache(self._find_places)
+        self.places = functools.cache(self._find_places)
         self._expected = functools.lru_cache(MOST_EXTENTS)(self._expectations)
 
     def checked(self, tensors: Tensors, lengths: Tensor | None, extent: Extent) -> Call:
@@ -72,7 +67,7 @@ class Variant:
         """A gradient, or None, for each of the call's tensors."""
         passes = self.trainer.passes(call.extent)
         gradients = passes.backward(call, tape, seeds)
-        return [None if k is None else gradients[k] for k in self._places(passes)]
+        return [None if k is None else gradients[k] for k in self.places(passes)]
 
     def written(self, extent: Extent) -> list[Expected]:
         """What `forward` returns."""

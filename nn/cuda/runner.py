@@ -6,7 +6,8 @@ Nothing here waits for the GPU or reads from it, so a call can be captured in a 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,8 +16,10 @@ from torch import Tensor
 
 from ...codegen.cuda.emit import emit_cuda
 from ...codegen.cuda.schedule import Flat, Loop, Matmul, Operand, Pass, Schedule, Sum
+from ...codegen.program import Argument, Use
 from ...runtime.passes import Call
-from ..devices import TensorRunner
+from ...runtime.signature import Extent
+from ..tensors import TensorRunner
 from . import gpus
 from .driver import Gpu
 
@@ -24,6 +27,7 @@ from .driver import Gpu
 CHUNK_BYTES = 256 << 20
 _MOST_ROWS = 2**31 - 1  # kernels count rows in 32 bits
 _WORDS = 5  # that describe an array
+_ABSENT = (0, 0, 0, 0, 1)
 _ARENAS = ("weights", "totals", "slots", "rows")
 
 
@@ -37,6 +41,16 @@ class Loaded(NamedTuple):
 
 
 class CudaRunner(TensorRunner):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._pickers = functools.cache(self._make_pickers)
+        # The elements of a value must have one stride, and those of a tape be neighbours.
+        self._dense = [
+            k
+            for k, a in enumerate(self.program.arguments)
+            if not a.is_written and (len(a.shape) > 1 or a.use is Use.SAVED)
+        ]
+
     @functools.cached_property
     def loaded(self) -> Loaded:
         """A part of a GPU may have no room for a cluster that the whole could run."""
@@ -58,7 +72,7 @@ class CudaRunner(TensorRunner):
         tensors, params = [*call.reads, *others], [*map(Tensor.contiguous, call.params)]
         lengths = None if call.lengths is None else call.lengths.contiguous()
         carried = self._arena(steps * batch, schedule.carried_size)
-        arrays = self.describe(tensors, call.extent)
+        arrays = self._describe(tensors, call.extent)
         for param in params:
             arrays += (param.data_ptr(), 0, 0, 0, 1)
         arrays += (carried.data_ptr(), 0, batch * schedule.carried_size, schedule.carried_size, 1)
@@ -85,6 +99,23 @@ class CudaRunner(TensorRunner):
             is_valid = ((lengths >= 0) & (lengths <= call.extent.counts[0])).all()
             torch._assert_async(is_valid, "a length is outside 0 to the number of steps")
 
+    def _describe(self, tensors: list[Any], extent: Extent) -> list[int]:
+        """Each tensor's address and four strides. One that cannot be told so is replaced."""
+        for k in self._dense:
+            if tensors[k] is not None:
+                tensors[k] = tensors[k].contiguous()
+        words: list[int] = []
+        pickers = self._pickers(extent.steps is None, extent.batch is None)
+        for tensor, pick in zip(tensors, pickers):  # noqa: B905 (it is slower)
+            words += (
+                _ABSENT if tensor is None else pick((tensor.data_ptr(), 0, 1, *tensor.stride()))
+            )
+        return words
+
+    def _make_pickers(self, lacks_time: bool, lacks_batch: bool) -> list[Callable[..., Any]]:
+        extent = Extent(None if lacks_time else 0, None if lacks_batch else 0)
+        return [_picker(a, self.signature.axes(a, extent)) for a in self.program.arguments]
+
     def _arena(self, lines: int, size: int, is_zeroed: bool = False) -> Tensor:
         allocate = torch.zeros if is_zeroed else torch.empty
         return allocate((lines, size), dtype=self.real, device=self.device)
@@ -97,6 +128,13 @@ class CudaRunner(TensorRunner):
         length = max(1, rows // batch)
         chunks = [(first, min(length, steps - first)) for first in range(0, steps, length)]
         return chunks[::-1] if sweep.reverse else chunks
+
+
+def _picker(argument: Argument, axes: str) -> Callable[..., Any]:
+    """From (address, 0, 1, *strides), picks the address and the strides that a kernel wants."""
+    features = [axes.index("C") + k for k, size in enumerate(argument.shape) if size > 1]
+    strides = [axes.index(letter) + 3 if letter in axes else 1 for letter in "LTN"]
+    return operator.itemgetter(0, *strides, features[-1] + 3 if features else 2)
 
 
 def _load(gpu: Gpu, source: str, schedule: Schedule) -> Loaded:

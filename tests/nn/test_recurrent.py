@@ -272,11 +272,13 @@ def test_layouts(layer, arguments, layout):
     ],
 )
 def test_bad_arguments(layer, arguments, change, error, message):
+    call(layer, *arguments)  # a repeated call takes a shorter way
     with pytest.raises(error, match=message):
         call(layer, **dict(zip(("x", "token", "gain"), arguments, strict=True)) | change)
 
 
 def test_a_weight_of_another_shape_is_refused(layer, arguments):
+    call(layer, *arguments)
     layer.mix.data = torch.zeros(2, 2, dtype=torch.float64)
     with pytest.raises(ValueError, match="the weight mix has shape"):
         call(layer, *arguments)
@@ -300,3 +302,65 @@ def test_a_packed_sequence_is_refused_with_what_to_pass():
     packed = torch.nn.utils.rnn.pack_sequence([torch.ones(3, 2), torch.ones(1, 2)])
     with pytest.raises(TypeError, match="padded sequences and lengths="):
         cellc.nn.Recurrent(cellc.std.GRU(2, 3))(packed)
+
+
+def test_negated_views_are_read_with_their_sign(layer, arguments):
+    x, token, gain = arguments
+
+    def negated(tensor):
+        return torch.complex(tensor, -tensor).conj().imag
+
+    y, seed = call(layer, x, token, gain)[0].y, torch.randn(T, N, 5, dtype=torch.float64)
+    other = call(layer, negated(x), token, gain)[0].y
+
+    assert negated(x).is_neg()
+    assert_close(other, y)
+    assert_close(torch.autograd.grad(other, x, negated(seed)), torch.autograd.grad(y, x, seed))
+
+
+def test_a_gradient_of_zeros_that_has_no_memory(layer, arguments):
+    call(layer, *arguments)[0].y.sgn().sum().backward()
+    assert not layer.mix.grad.any()
+
+
+def test_a_weight_whose_memory_was_freed_is_refused(layer, arguments):
+    call(layer, *arguments)
+    layer.mix.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="no memory"):
+        call(layer, *arguments)
+
+
+def test_a_weight_changed_between_the_passes_is_checked_again(layer, arguments):
+    loss = call(layer, *arguments)[0].y.sum()
+    layer.mix.data = torch.zeros(2, 2, dtype=torch.float64)
+    with pytest.raises(ValueError, match="the weight mix has shape"):
+        loss.backward()
+
+
+def test_a_computed_weight_is_computed_once_a_call(layer, arguments):
+    counted, calls = torch.nn.Identity(), []
+    torch.nn.utils.parametrize.register_parametrization(layer, "mix", counted)
+    counted.register_forward_hook(lambda *_: calls.append(None))
+    for steps in T, T, T + 1:
+        call(layer, *tagger_arguments(steps, N))
+    assert len(calls) == 3
+
+
+def test_a_repeated_call_follows_what_has_changed():
+    ours, theirs = cellc.nn.LSTM(3, 20), torch.nn.LSTM(3, 20)
+    theirs.load_state_dict(ours.state_dict())
+    x = torch.randn(4, 4, 3)
+    changes = [
+        lambda module: None,
+        lambda module: setattr(module, "batch_first", True),
+        lambda module: module.weight_hh_l0.requires_grad_(False),
+        lambda module: module.double(),
+        lambda module: module.requires_grad_().float(),
+    ]
+    for change in changes:
+        found = []
+        for module in ours, theirs, ours:
+            change(module)
+            sources = [p for p in module.parameters() if p.requires_grad]
+            found.append(with_gradients(module(x.to(module.weight_ih_l0.dtype)), sources))
+        assert_close(found[::2], [found[1]] * 2, atol=1e-5, rtol=1e-5)

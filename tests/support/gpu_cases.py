@@ -10,7 +10,7 @@ from cellc.codegen.gradient import differentiable
 from cellc.codegen.program import Use, forward_program
 from cellc.dsl import build, interpreter
 from cellc.dsl.ir import DType, Rate, Role, State
-from cellc.nn.devices import TensorRunner
+from cellc.nn.tensors import TensorRunner
 from cellc.runtime.passes import Call, Passes
 from cellc.runtime.signature import Extent
 
