@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
-from ..codegen.program import Argument, Use
+from ..codegen.program import Argument, Program, Use
 from ..codegen.targets import Options
 from ..runtime.builtin import address, built_in, function_table
 from ..runtime.cache import built_library
@@ -34,7 +33,7 @@ _DLPACK_CODES = {torch.int64: 0, torch.float32: 2, torch.float64: 2, torch.bool:
 _HELPERS = {
     "none": None,
     "true_object": NEW,
-    "to_dlpack": to_dlpack,
+    "to_dlpack": torch._C._to_dlpack,
     "data_ptr": Tensor.data_ptr,
     "is_neg": Tensor.is_neg,
     "empty_strided": torch._C._dynamo.guards._empty_strided_cpu,  # type: ignore[attr-defined]
@@ -44,8 +43,10 @@ _FUNCTION_TABLE = function_table("tensor_python", {k: id(v) for k, v in _HELPERS
 
 
 class CpuRunner(TensorRunner):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self, program: Program, layout: str, real: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__(program, layout, real, device)
         weights = sum(param.leaf.size for param in self.program.graph.params.values())
         self._fewest_packed = _fewest_packed_rows(weights)
         self._built = functools.cache(self._build)

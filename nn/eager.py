@@ -30,15 +30,12 @@ class EagerCall:
     def __init__(self, variant: Variant, extent: Extent) -> None:
         self.variant, self.extent = variant, extent
         self._has_gradients = variant.has_gradients
-        self._passes = variant.trainer.passes(extent)
-        self._forward: Function | None = None
-        if isinstance(self._passes, Passes) and isinstance(self._passes.runners[0], CpuRunner):
-            runner = self._passes.runners[0]
-            self._forward, self._new = runner.function(extent), (NEW,) * len(runner.written)
-
-    @property
-    def is_direct(self) -> bool:
-        return self._forward is not None
+        self._passes = passes = variant.trainer.passes(extent)
+        runners = passes.runners if isinstance(passes, Passes) else ()
+        self._runners = [runner for runner in runners if isinstance(runner, CpuRunner)]
+        self.is_direct = bool(self._runners)
+        self._forward = self._runners[0].function(extent) if self.is_direct else None
+        self._new = (NEW,) * len(self._runners[0].written) if self.is_direct else ()
 
     def attempt(self, tensors: Tensors, lengths: Tensor | None) -> Sequence[Tensor] | None:
         """As `run` if the call `is_direct` and C takes the tensors, else None."""
@@ -57,9 +54,9 @@ class EagerCall:
     @functools.cached_property
     def backward(self) -> tuple[Function, tuple[Any, ...], Callable[..., Any]] | None:
         """Its function, what that is to write, and what picks `_Recorded`'s gradients from it."""
-        if not self._forward:
+        if not self.is_direct:
             return None
-        runner, places = self._passes.runners[1], self.variant.places(self._passes)
+        runner, places = self._runners[1], self.variant.places(self._passes)
         wanted = tuple(NEW if k in places else None for k in range(len(runner.written)))
         pick = operator.itemgetter(-1, *(-1 if k is None else k for k in places))
         return runner.function(self.extent), wanted, pick
@@ -108,10 +105,10 @@ def _pulled(*arguments: Any) -> Any:
     return compute(*arguments)
 
 
-def _backward(context: Any, *seeds: Any) -> tuple[Tensor | None, ...]:
-    variant, extent = context.call
+def _backward(ctx: Any, *seeds: Any) -> tuple[Tensor | None, ...]:
+    variant, extent = ctx.call
     seeds = seeds[: variant.result_count]
-    return None, None, None, *_pulled(variant, extent, *context.saved_tensors, *seeds)
+    return None, None, None, *_pulled(variant, extent, *ctx.saved_tensors, *seeds)
 
 
 def _looped(function: Any, size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> Any:

@@ -68,7 +68,7 @@ class Operator:
         if not _PLAIN.issuperset(map(type, tensors)) or tensors[0] is None:
             return None
         call = self._seen.get((layout, tensors[0].shape, _asked(tensors)))
-        return call and call.attempt(tensors, lengths)
+        return None if call is None else call.attempt(tensors, lengths)
 
     def __call__(
         self,
@@ -83,9 +83,9 @@ class Operator:
 
         The weights are attributes of `module`, looked up now: users and wrappers replace them.
         """
-        tensors = [*values, *[find_weight(module, name) for name in self.params]]
+        tensors: list[Any] = [*values, *[find_weight(module, name) for name in self.params]]
         model = tensors[-1] if self.params else _model(values)
-        stored, device = model.dtype, model.device  # type: ignore[union-attr]
+        stored, device = model.dtype, model.device
         real = torch.float64 if stored is torch.float64 else torch.float32
         tensors = self._converted(tensors, real)
         if self._noise or resets is not None:
@@ -106,10 +106,10 @@ class Operator:
             call = self._calls(choices, extent)
             results = call.run(tensors, lengths)
             is_as_passed = stored is real and len(tensors) == len(values) + len(self.params)
-            if call.is_direct and is_as_passed and self.inputs:
+            if call.is_direct and is_as_passed and self.inputs and (first := values[0]) is not None:
                 if len(self._seen) >= MOST_EXTENTS:
                     self._seen.clear()
-                self._seen[layout, tensors[0].shape, choices[-1]] = call
+                self._seen[layout, first.shape, choices[-1]] = call
         if stored is not real:
             return [r.to(stored) if r.is_floating_point() else r for r in results]
         return results

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ...codegen.cuda.emit import emit_cuda
 from ...codegen.cuda.schedule import Flat, Loop, Matmul, Operand, Pass, Schedule, Sum
-from ...codegen.program import Argument, Use
+from ...codegen.program import Argument, Program, Use
 from ...runtime.passes import Call
 from ...runtime.signature import Extent
 from ..tensors import TensorRunner
@@ -41,8 +41,10 @@ class Loaded(NamedTuple):
 
 
 class CudaRunner(TensorRunner):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self, program: Program, layout: str, real: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__(program, layout, real, device)
         self._pickers = functools.cache(self._make_pickers)
         # The elements of a value must have one stride, and those of a tape be neighbours.
         self._dense = [
