@@ -5,7 +5,6 @@ Every later release must open what an earlier one built. docs/export.md states t
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import json
 import os
@@ -17,19 +16,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..codegen.program import Argument, Use, forward_program
 from ..codegen.targets import Options, Target
 from ..dsl.assembly import looks_ahead
 from ..dsl.ir import Array, DType, Rate
-from .forward import Forward
 from .kernel import Kernel, generate_source, open_library, real_type
 from .machine import missing_features
-from .module import Module, Settings
-from .signature import Signature
+from .module import Module, Outline, Settings
 from .toolchain import find_compiler
-from .weights import checked_weights
 
 if TYPE_CHECKING:
     from .cell import Cell
@@ -153,46 +147,28 @@ class BuiltModule(Module):
                 f"{path} was built for {found['target']}, and this CPU lacks the instructions "
                 f"{', '.join(missing)}: build it with another --target"
             )
-        self._settings = Settings(found["layout"], found["dtype"], precision=found.get("precision"))
-        shapes = {name: tuple(shape) for name, shape in found["weights"]["shapes"]}
-        weights = safetensors.numpy.load(self._whole(found["weights"]).read_bytes())
-        self._weights = checked_weights(weights, shapes, self.dtype)
         # Both are opened now, as the folder may be built again while this module lives.
         self._libraries = {
             kind: open_library(str(self._whole(entry)))
             for kind, entry in found["libraries"].items()
         }
-        self._forward = self._bound("plain")
+        shapes = {name: tuple(shape) for name, shape in found["weights"]["shapes"]}
+        super().__init__(
+            Outline(found["cell"], shapes, dict(found["defaults"]), found["looks_ahead"]),
+            safetensors.numpy.load(self._whole(found["weights"]).read_bytes()),
+            Settings(found["layout"], found["dtype"], threads=1, precision=found.get("precision")),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_built, (self._path,)
 
     def __repr__(self) -> str:
-        return f"<cellc.Module {self._found['cell']}: built for {self._found['target']}>"
+        return f"<cellc.Module {self._cell}: built for {self._found['target']}>"
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("_cell", "_program", "_options"):
-            raise TypeError("a built module has no equations: compile its cell for this")
-        raise AttributeError(name)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(str(self._settings.dtype))
-
-    @property
-    def _defaults(self) -> Mapping[str, Any]:
-        return dict(self._found["defaults"])
-
-    @functools.cached_property
-    def _causal(self) -> Forward:
-        if reason := self._found["looks_ahead"]:
-            cell = self._found["cell"]
-            raise ValueError(f"{cell} needs whole sequences, as it looks ahead: {reason}")
-        return self._forward
-
-    @functools.cached_property
-    def _resetting(self) -> Forward:
-        return self._bound("resets")
+    def _forward_kernel(self, with_resets: bool) -> Kernel:
+        kind = "resets" if with_resets else "plain"
+        arguments = tuple(map(_argument, self._found["libraries"][kind]["arguments"]))
+        return self._packed(self._libraries[kind], arguments)
 
     def _whole(self, entry: Mapping[str, Any]) -> Path:
         """Loading a truncated library would kill the process."""
@@ -200,10 +176,3 @@ class BuiltModule(Module):
         if hashlib.sha256(path.read_bytes()).hexdigest() != entry["sha256"]:
             raise ValueError(f"{path} is damaged: build the module again")
         return path
-
-    def _bound(self, kind: str) -> Forward:
-        arguments = tuple(map(_argument, self._found["libraries"][kind]["arguments"]))
-        signature = Signature(arguments, self.layout, self.dtype)
-        kernel = Kernel(self._libraries[kind], signature, threads=1)
-        kernel.pack(list(self._weights.values()))
-        return Forward(kernel)

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import collections
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..codegen.program import Use
 from ..dsl.ir import Array
-from .builtin import address, forward_function
+from .builtin import FUNCTION_TABLE, address, built_in
 from .kernel import Kernel
 from .signature import Extent, Request, Signature
 
@@ -44,39 +45,70 @@ class Finals(NamedTuple):
     arrays: tuple[Array, ...]
 
 
-class Forward:
-    def __init__(self, kernel: Kernel) -> None:
-        signature = kernel.signature
-        self.kernel, self.signature = kernel, signature
-        names = [*signature.of(Use.GIVEN), *signature.of(Use.START)]
-        self._attempt = forward_function(kernel.library, kernel.form(Extent(0, 0)), names)
-        self._form = functools.lru_cache(_MOST_FORMS)(kernel.form)
-        self._pack = output_packer(signature)
-        self._has_one_output = len(signature.of(Use.OUTPUT)) == 1
+class _Bound(tuple[Any, ...]):
+    """A built-in function pickles as an attribute of this, which pickles as its `owner` does."""
 
-    def run(
+    owner: tuple[Any, ...] | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.owner is None:
+            raise TypeError("a stream cannot be pickled")
+        return self.owner
+
+
+class Forward:
+    """A kernel's forward calls. Its built-in functions are in `templates/c/forward.h`."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.signature = kernel, kernel.signature
+        self._form = functools.lru_cache(_MOST_FORMS)(kernel.form)
+        self._pack = pack = output_packer(self.signature)
+        self._has_one_output = len(self.signature.of(Use.OUTPUT)) == 1
+        definition = kernel.library.host_forward_method(FUNCTION_TABLE)
+        self._attempt = attempt = built_in(definition, self._bound(None))
+
+        def naming(*call: Any) -> Any:
+            result = attempt(*call)
+            return result if type(result) is int else (pack(result[0]), result[1])
+
+        # It returns the result, or a number where `run` has to find it.
+        self.attempt = attempt if self._has_one_output else naming
+
+    def shortcut(
         self,
-        has_time: bool,
-        inputs: tuple[Any, ...],
-        state: Any,
-        given: Any,
-        out: Any,
-        finals: Finals | None,
-        lengths: Any,
-        resets: Any,
-        steps: int | None,
-    ) -> Result:
+        which: int,
+        fallback: Callable[..., Any],
+        *,
+        owner: tuple[Any, ...] | None = None,
+        stream: list[Any] | None = None,
+        batch: int | None = None,
+    ) -> Callable[..., Any]:
+        """`fallback` as a built-in function, which runs no Python unless it refuses a call."""
+        library = self.kernel.library
+        if not hasattr(library, "host_method"):  # a built module may lack it
+            return fallback
+        bound = _Bound((*self._bound(batch), fallback, self._pack, stream, "out", "state", "given"))
+        bound.owner = owner
+        return built_in(library.host_method(FUNCTION_TABLE, which), bound)
+
+    def step(self, *inputs: Any, state: Any = None, given: Any = None, out: Any = None) -> Result:
+        return self.run(Request(inputs, state, given, out), has_time=False)
+
+    def run(self, request: Request, has_time: bool, finals: Finals | None = None) -> Result:
+        inputs, state, given, out, lengths, resets, steps = request
         result: Result | int = 0
-        kept, extras = finals and finals.arrays, () if resets is None else (resets,)
-        if inputs and steps is None:
+        # Here, generated code knows a stream's batch only by its states.
+        if steps is None and (finals is None or finals.arrays):
+            kept, extras = finals and finals.arrays, () if resets is None else (resets,)
             result = self._attempt(has_time, inputs, state, given, out, kept, lengths, extras, None)
-        elif finals and not inputs and (not has_time or (type(steps) is int and steps >= 0)):
-            form = self._form(Extent(steps, finals.batch))  # no input tells it
-            result = self._attempt(has_time, (), state, given, out, kept, None, (), address(form))
         if isinstance(result, int):
-            request = Request(inputs, state, given, out, lengths, resets, steps)
             result = self._run_checked(request, has_time, finals)
         return result if self._has_one_output else (self._pack(result[0]), result[1])
+
+    def _bound(self, batch: int | None) -> tuple[Any, ...]:
+        """The address of a form for one step, the givens' and the states' names, and the form."""
+        form = self.kernel.form(Extent(None, batch))
+        return address(form), *self.signature.of(Use.GIVEN), *self.signature.of(Use.START), form
 
     def _run_checked(self, request: Request, has_time: bool, finals: Finals | None) -> Result:
         stream = Extent(0, finals.batch) if finals else None

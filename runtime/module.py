@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..codegen.program import Program, forward_program
+from ..codegen.program import Argument, Program, forward_program
 from ..codegen.targets import Options
 from ..dsl.assembly import looks_ahead
 from ..dsl.ir import Array
+from ..dsl.layout import Shape
 from .forward import Forward, Result
-from .kernel import Kernel, generate_source, load_library, real_type
+from .kernel import Kernel, generate_source, load_library
 from .machine import checked_threads, runnable_options, usable_cpus
 from .reference import reference
 from .signature import Request, Signature, check_layout
@@ -49,14 +50,37 @@ class Settings:
         return runnable_options(self.target, np.dtype(self.dtype) == np.float64, self.precision)
 
 
+@dataclass(frozen=True)
+class Outline:
+    """What a module must know of its cell to run, where it lacks the equations."""
+
+    title: str
+    weight_shapes: dict[str, Shape]
+    given_defaults: dict[str, Any]
+    looks_ahead: str | None
+
+    def __str__(self) -> str:
+        return self.title
+
+
 class Module:
     """Made by `Cell.compile`. Immutable, and safe to call from several threads at once."""
 
-    def __init__(self, cell: Cell, weights: Mapping[str, Any], settings: Settings) -> None:
-        self._cell, self._settings, self._options = cell, settings, settings.options()
-        self._weights = checked_weights(weights, cell.weight_shapes, real_type(self._options))
-        self._program = forward_program(cell.graph)
-        self._forward = Forward(self._kernel(self._program))
+    def __init__(
+        self, cell: Cell | Outline, weights: Mapping[str, Any], settings: Settings
+    ) -> None:
+        self._cell, self._settings = cell, settings
+        self._weights = checked_weights(weights, cell.weight_shapes, self.dtype)
+        self._forward = Forward(self._forward_kernel(with_resets=False))
+        self._attempt = self._forward.attempt
+        self._looks_ahead = (
+            cell.looks_ahead if isinstance(cell, Outline) else looks_ahead(cell.graph)
+        )
+        if not self._looks_ahead:
+            # Passing through a method would add a fifth to a small step.
+            forward, which = self._forward, self._forward.kernel.library.HOST_MODULE_STEP
+            step = forward.shortcut(which, forward.step, owner=self.__reduce__())
+            self.step = step  # type: ignore[method-assign]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module, (self._cell, self._weights, self._settings)
@@ -68,6 +92,8 @@ class Module:
 
     @property
     def cell(self) -> Cell:
+        if isinstance(self._cell, Outline):
+            raise TypeError("a built module has no equations: compile its cell for this")
         return self._cell
 
     @property
@@ -76,7 +102,7 @@ class Module:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return real_type(self._options)
+        return np.dtype(np.float64 if np.dtype(self._settings.dtype) == np.float64 else np.float32)
 
     @property
     def precision(self) -> str:
@@ -90,7 +116,7 @@ class Module:
     @property
     def source(self) -> str:
         """The generated C."""
-        return generate_source(self._program, self._options)
+        return generate_source(forward_program(self.cell.graph), self._options)
 
     def __call__(
         self,
@@ -103,8 +129,12 @@ class Module:
         steps: int | None = None,
     ) -> Result:
         """Run whole sequences. Returns the outputs and the final state."""
+        if resets is None and steps is None:
+            result: Result = self._attempt(True, inputs, state, given, out, None, lengths, (), None)
+            if type(result) is tuple:
+                return result
         forward = self._forward if resets is None else self._resetting
-        return forward.run(True, inputs, state, given, out, None, lengths, resets, steps)
+        return forward.run(Request(inputs, state, given, out, lengths, resets, steps), True)
 
     def vjp(
         self,
@@ -132,7 +162,7 @@ class Module:
         out: Any = None,
     ) -> Result:
         """Run one step, on inputs that have no time axis."""
-        return self._causal.run(False, inputs, state, given, out, None, None, None, None)
+        return self._causal.step(*inputs, state=state, given=given, out=out)
 
     def stream(
         self,
@@ -142,7 +172,7 @@ class Module:
         given: Mapping[str, Any] | None = None,
     ) -> Stream:
         """A caller that keeps its own state between blocks."""
-        return Stream(self._causal, self._defaults, batch, state, given)
+        return Stream(self._causal, self._cell.given_defaults, batch, state, given)
 
     def reference(
         self,
@@ -156,13 +186,13 @@ class Module:
     ) -> Result:
         """The same call, answered in float64 by the interpreter."""
         request = Request(inputs, state, given, out, lengths, resets, steps)
-        return reference(self._cell.graph, self._weights, self._forward.signature, request)
+        return reference(self.cell.graph, self._weights, self._forward.signature, request)
 
     def to_onnx(self, path: Any = None, *, state: bool = False) -> Any:
         """An `onnx.ModelProto`, also written to `path`. With `state`, it takes the first state."""
         from ..interop.onnx_export.cells import export_cell
 
-        return export_cell(self._cell.graph, self._weights, self.layout, path, state)
+        return export_cell(self.cell.graph, self._weights, self.layout, path, state)
 
     def export(
         self,
@@ -184,7 +214,7 @@ class Module:
         from .export import export_cell  # Jinja is slow to import
 
         return export_cell(
-            self._cell,
+            self.cell,
             self._weights,
             folder,
             name,
@@ -199,33 +229,39 @@ class Module:
             shared=shared,
         )
 
-    @property
-    def _defaults(self) -> Mapping[str, Any]:
-        return self._cell.given_defaults
-
     @functools.cached_property
+    def _options(self) -> Options:
+        return self._settings.options()
+
+    @property
     def _causal(self) -> Forward:
-        if reason := looks_ahead(self._cell.graph):
+        if reason := self._looks_ahead:
             raise ValueError(f"{self._cell} needs whole sequences, as it looks ahead: {reason}")
         return self._forward
 
     @functools.cached_property
     def _resetting(self) -> Forward:
-        return Forward(self._kernel(forward_program(self._cell.graph, with_resets=True)))
+        return Forward(self._forward_kernel(with_resets=True))
 
     @functools.cached_property
     def _differentiator(self) -> Differentiator:
         from .vjp import Differentiator  # most processes never ask for a gradient
 
-        return Differentiator(self._cell.graph, self._forward.signature, self._kernel)
+        return Differentiator(self.cell.graph, self._forward.signature, self._kernel)
 
     def _library(self, program: Program) -> Any:
         """A profiled module builds another."""
         return load_library(program, self._options)
 
+    def _forward_kernel(self, with_resets: bool) -> Kernel:
+        """A built module has its libraries already."""
+        return self._kernel(forward_program(self.cell.graph, with_resets=with_resets))
+
     def _kernel(self, program: Program) -> Kernel:
-        signature = Signature(program.arguments, self.layout, real_type(self._options))
-        threads = self._settings.threads or usable_cpus()
-        kernel = Kernel(self._library(program), signature, threads)
+        return self._packed(self._library(program), program.arguments)
+
+    def _packed(self, library: Any, arguments: tuple[Argument, ...]) -> Kernel:
+        signature = Signature(arguments, self.layout, self.dtype)
+        kernel = Kernel(library, signature, self._settings.threads or usable_cpus())
         kernel.pack(list(self._weights.values()))
         return kernel

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from ..dsl.ir import Array
 from .arrays import to_array
 from .forward import Finals, Forward, Result
 from .signature import Extent, Request, Signature
+
+Arrays = tuple[Array, ...]
+_STATE, _NEXT, _OTHER, _GIVEN = range(4)
 
 
 class Givens(MutableMapping[str, Array]):
@@ -43,21 +47,48 @@ class Givens(MutableMapping[str, Array]):
         return repr(self.arrays)
 
 
-def _checking_batch(forward: Forward) -> Callable[..., Result]:
-    """For a cell without states: they are how generated code knows a stream's batch."""
-    accepted = None
+class _Carrier:
+    """Carries a stream's state from call to call, where generated code refuses to."""
 
-    def run(has_time: bool, inputs: tuple[Any, ...], *others: Any) -> Result:
-        nonlocal accepted
-        # Whatever has no shape is converted, and so checked, anyway.
-        form = (has_time, getattr(inputs[0], "shape", None)) if inputs else None
-        if form != accepted:
-            _, given, _, finals, *_ = others
-            forward.signature.check(Request(inputs, given=given), has_time, Extent(0, finals.batch))
-            accepted = form
-        return forward.run(has_time, inputs, *others)
+    def __init__(self, forward: Forward, batch: int | None) -> None:
+        self.forward, self.signature, self.extent = forward, forward.signature, Extent(0, batch)
+        self._names = list(self.signature.of(Use.START))
+        # Generated code reads and changes this list. Two sets of arrays take turns to get the next
+        # state, so a block that fails leaves the state as it was.
+        self.slots: list[Any] = [(), self._allocate(Use.FINAL), self._allocate(Use.FINAL), {}]
 
-    return run
+    def block(self, inputs: Arrays, out: Any, steps: int | None, has_time: bool = True) -> Any:
+        _, finals, other, _ = self.slots
+        outputs, _ = self._run(inputs, out, steps, has_time, finals)
+        self.slots[_STATE : _OTHER + 1] = finals, other, finals
+        return outputs
+
+    def step(self, *inputs: Any, out: Any = None) -> Any:
+        return self.block(inputs, out, None, has_time=False)
+
+    def reset(self, state: Mapping[str, Any] | None) -> None:
+        fitted = self.signature.fit_all(Use.START, state, self.extent)
+        self.slots[_STATE] = tuple(fitted[k].copy() if k in fitted else None for k in self._names)
+
+    def state(self) -> dict[str, Array | None]:
+        """None stands for the declared initial value."""
+        return dict(zip(self._names, self.slots[_STATE], strict=True))
+
+    def whole_state(self) -> dict[str, Array]:
+        return self._run(self._allocate(Use.INPUT), None, 0, True, self._allocate(Use.FINAL))[1]
+
+    def _run(
+        self, inputs: Arrays, out: Any, steps: int | None, has_time: bool, finals: Arrays
+    ) -> Result:
+        request = Request(inputs, self.state(), self.slots[_GIVEN], out, steps=steps)
+        return self.forward.run(request, has_time, Finals(self.extent.batch, finals))
+
+    def _allocate(self, use: Use) -> Arrays:
+        signature = self.signature
+        arguments = signature.of(use).values()
+        return tuple(
+            np.empty(signature.shape(a, self.extent), signature.dtype(a)) for a in arguments
+        )
 
 
 class Stream:
@@ -73,54 +104,43 @@ class Stream:
     ) -> None:
         if batch is not None and operator.index(batch) < 0:
             raise ValueError(f"batch cannot be {batch}")
-        self._forward = forward
-        self._run = forward.run if forward.signature.of(Use.FINAL) else _checking_batch(forward)
-        self._signature, self._extent = forward.signature, Extent(0, batch)
-        # The two take turns, so a block that fails leaves the state as it was.
-        self._next, self._other = (Finals(batch, self._allocate(Use.FINAL)) for _ in range(2))
+        self._carrier = carrier = _Carrier(forward, batch)
         self._defaults = defaults
         self.given = given or {}
-        self._state: dict[str, Array] = {}
         self.reset(state)
+        library = forward.kernel.library
+        shortcut = functools.partial(forward.shortcut, stream=carrier.slots, batch=batch)
+        self._block = shortcut(library.HOST_STREAM_BLOCK, carrier.block)
+        self.step = shortcut(library.HOST_STREAM_STEP, carrier.step)  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
-        return f"<cellc.Stream of {self._extent.sequences}>"
+        return f"<cellc.Stream of {self._carrier.extent.sequences}>"
 
     def __copy__(self) -> Stream:
         """A stream that goes its own way from here."""
-        return Stream(self._forward, self._defaults, self._extent.batch, self._state, self._given)
+        carrier = self._carrier
+        batch, state = carrier.extent.batch, carrier.state()
+        return Stream(carrier.forward, self._defaults, batch, state, self._given)
 
     def __deepcopy__(self, _: object) -> Stream:
         return self.__copy__()
 
     def __call__(self, *inputs: Any, out: Any = None, steps: int | None = None) -> Any:
         """The outputs for the next block."""
-        outputs, self._state = self._run(
-            True, inputs, self._state, self._given.arrays, out, self._next, None, None, steps
-        )
-        self._next, self._other = self._other, self._next
-        return outputs
+        return self._block(inputs, out, steps)
 
     def step(self, *inputs: Any, out: Any = None) -> Any:
         """The outputs for the next step."""
-        outputs, self._state = self._run(
-            False, inputs, self._state, self._given.arrays, out, self._next, None, None, None
-        )
-        self._next, self._other = self._other, self._next
-        return outputs
+        return self._carrier.step(*inputs, out=out)
 
     def reset(self, state: Mapping[str, Any] | None = None) -> None:
         """Start again, from `state` or from the declared initial state."""
-        fitted = self._signature.fit_all(Use.START, state, self._extent)
-        self._state = {name: array.copy() for name, array in fitted.items()}
+        self._carrier.reset(state)
 
     @property
     def state(self) -> dict[str, Array]:
         """A copy of the state that the next block starts from."""
-        nothing = self._allocate(Use.INPUT)
-        finals = Finals(self._extent.batch, self._allocate(Use.FINAL))
-        state, given = self._state, self._given.arrays
-        return self._run(True, nothing, state, given, None, finals, None, None, 0)[1]
+        return self._carrier.whole_state()
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
@@ -132,14 +152,7 @@ class Stream:
 
     @given.setter
     def given(self, values: Mapping[str, Any]) -> None:
-        given = Givens(self._signature, self._extent)
+        given = Givens(self._carrier.signature, self._carrier.extent)
         given.update(self._defaults)
         given.update(values)
-        self._given = given
-
-    def _allocate(self, use: Use) -> tuple[Array, ...]:
-        signature = self._signature
-        arguments = signature.of(use).values()
-        return tuple(
-            np.empty(signature.shape(a, self._extent), signature.dtype(a)) for a in arguments
-        )
+        self._given, self._carrier.slots[_GIVEN] = given, given.arrays

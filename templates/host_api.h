@@ -49,7 +49,15 @@ typedef struct {
                                       void *, int, uintptr_t);
     int (*PyErr_CheckSignals)(void);
     unsigned long (*PyThread_get_thread_ident)(void);
+    uintptr_t integer;
+    long long (*PyLong_AsLongLongAndOverflow)(uintptr_t, int *);
+    uintptr_t (*PyObject_Vectorcall)(uintptr_t, const uintptr_t *, size_t, uintptr_t);
+    uintptr_t (*PyList_GetItem)(uintptr_t, ptrdiff_t);
+    int (*PyList_SetItem)(uintptr_t, ptrdiff_t, uintptr_t);
 } host_python;
 
-/* A PyMethodDef. Only a plain forward program has one. */
+/* A PyMethodDef. Only a forward program has one. */
 const void *host_forward_method(const host_python *functions);
+/* That one, and shortcuts to it which a loader can do without. */
+enum { HOST_FORWARD, HOST_STREAM_BLOCK, HOST_STREAM_STEP, HOST_MODULE_STEP };
+const void *host_method(const host_python *functions, int which);

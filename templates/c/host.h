@@ -11,27 +11,21 @@ typedef struct {
     const char *start, *stop;
 } extent;
 
-static extent extent_of(const numpy_array *array, ptrdiff_t bytes) {
-    extent e = {array->data, array->data + bytes};
-    for (int axis = 0; axis < array->rank; axis++) {
-        const ptrdiff_t reach = (array->shape[axis] - 1) * array->strides[axis];
-        if (array->shape[axis] == 0) return (extent){NULL, NULL};
-        if (reach < 0) e.start += reach; else e.stop += reach;
-    }
-    return e;
-}
-
 typedef struct {
     const numpy_array *array;
     ptrdiff_t bytes;
-    int axis, fits;
+    ptrdiff_t below, above; /* how far the axes so far reach from the first element */
+    int axis;
 } axis_reader;
 
-/* The stride of the next axis, which must have this size. */
-INLINE ptrdiff_t next_axis(axis_reader *reader, int64_t size) {
+/* The stride of the next axis. Fails if that axis has another size. */
+INLINE int next_axis(axis_reader *reader, int64_t size, ptrdiff_t *stride) {
     const int axis = reader->axis++;
-    reader->fits &= axis < reader->array->rank && reader->array->shape[axis] == size;
-    return reader->fits ? reader->array->strides[axis] / reader->bytes : 0;
+    const ptrdiff_t bytes = reader->array->strides[axis], reach = (ptrdiff_t)(size - 1) * bytes;
+    if (reader->array->shape[axis] != size) return 0;
+    if (reach < 0) reader->below += reach; else reader->above += reach;
+    *stride = bytes / reader->bytes;
+    return 1;
 }
 
 INLINE int accept(const host_form *form, const declaration *wanted, uintptr_t object,
@@ -41,39 +35,44 @@ INLINE int accept(const host_form *form, const declaration *wanted, uintptr_t ob
     const int has_time = wanted->has_time && form->has_time, has_batch = wanted->has_batch && form->has_batch;
     const int is_empty = !form->batch || (has_time && !form->steps);
     const int layout = wanted->follows_layout ? form->layout : LAYOUT_TNC;
-    axis_reader reader = {array, element_bytes[wanted->holds], 0, 1};
-    ptrdiff_t next = 0;
+    const int rank = (wanted->layers != 0) + has_time + has_batch + wanted->rank;
+    axis_reader reader = {array, element_bytes[wanted->holds], 0, 0, 0};
+    ptrdiff_t last = 0, stride;
+    int has_elements = !(has_batch && !form->batch) && !(has_time && !form->steps);
     *to = (cell_array){NULL, 0, 0, 0, 1};
     *span = (extent){NULL, NULL};
     if (object == form->known[KNOWN_NONE]) return wanted->is_optional;
-    if (!array || (uintptr_t)array->dtype != form->known[KNOWN_DTYPES + wanted->holds]) return 0;
-    if (wanted->layers) to->layer = next_axis(&reader, wanted->layers);
-    if (has_time && layout == LAYOUT_TNC) to->step = next_axis(&reader, form->steps);
-    if (has_batch) to->sequence = next_axis(&reader, form->batch);
-    if (has_time && layout == LAYOUT_NTC) to->step = next_axis(&reader, form->steps);
+    if (!array || (uintptr_t)array->dtype != form->known[KNOWN_DTYPES + wanted->holds] ||
+        array->rank != rank || (array->flags & flags) != flags ||
+        (wanted->layers && !next_axis(&reader, wanted->layers, &to->layer)) ||
+        (has_time && layout == LAYOUT_TNC && !next_axis(&reader, form->steps, &to->step)) ||
+        (has_batch && !next_axis(&reader, form->batch, &to->sequence)) ||
+        (has_time && layout == LAYOUT_NTC && !next_axis(&reader, form->steps, &to->step)))
+        return 0;
     /* The elements of one value must be one stride apart. */
     for (int axis = 0, seen = 0; axis < wanted->rank; axis++) {
-        const ptrdiff_t stride = next_axis(&reader, wanted->shape[axis]);
+        if (!next_axis(&reader, wanted->shape[axis], &stride)) return 0;
+        has_elements &= wanted->shape[axis] != 0;
         if (wanted->shape[axis] == 1) continue;
-        reader.fits &= !seen++ || next == stride * wanted->shape[axis] || is_empty;
-        to->feature = next = stride;
+        if (seen++ && last != stride * wanted->shape[axis] && !is_empty) return 0;
+        to->feature = last = stride;
     }
-    if (has_time && layout == LAYOUT_NCT) to->step = next_axis(&reader, form->steps);
-    reader.fits &= wanted->follows_layout || to->feature == 1 || is_empty;
+    if (has_time && layout == LAYOUT_NCT && !next_axis(&reader, form->steps, &to->step)) return 0;
     to->data = array->data;
-    *span = extent_of(array, reader.bytes);
-    return reader.fits && reader.axis == array->rank && (array->flags & flags) == flags;
+    if (has_elements) *span = (extent){array->data + reader.below, array->data + reader.above + reader.bytes};
+    return wanted->follows_layout || to->feature == 1 || is_empty;
 }
 
 INLINE int accept_all(const host_form *form, const uintptr_t *objects, cell_array *arrays) {
     extent spans[ARGUMENTS];
+    int overlaps = 0;
     UNROLL_LANES
     for (int k = 0; k < ARGUMENTS; k++)
         if (!accept(form, &declarations[k], objects[k], &arrays[k], &spans[k])) return 0;
     for (int k = FIRST_WRITTEN; k < ARGUMENTS; k++)
         for (int other = 0; other < k; other++)
-            if (spans[k].start < spans[other].stop && spans[other].start < spans[k].stop) return 0;
-    return 1;
+            overlaps |= (spans[k].start < spans[other].stop) & (spans[other].start < spans[k].stop);
+    return !overlaps;
 }
 
 /* Workspace: a block that starts with its own size. One is kept for the next call. */
@@ -103,12 +102,6 @@ int host_pack(const uintptr_t *params, void *weights) {
     return status;
 }
 
-/* Lets a long call notice Ctrl-C. Any worker may call `look`, which sets `is_stopped`. */
-typedef struct watch {
-    void (*look)(struct watch *self);
-    int is_stopped;
-} watch;
-
 typedef struct {
     cell_call call;
     watch *watcher;
@@ -120,7 +113,7 @@ typedef struct {
 INLINE int is_interrupted(const cell_call *call, unsigned turn) {
     watch *const watcher = ((const watched_call *)call)->watcher;
     if (!watcher) return 0;
-    if (turn % CHUNKS_BETWEEN_LOOKS == 0) watcher->look(watcher);
+    if (turn % CHUNKS_BETWEEN_LOOKS == 0) look_for_signals(watcher);
     return __atomic_load_n(&watcher->is_stopped, __ATOMIC_RELAXED);
 }
 
@@ -153,12 +146,9 @@ INLINE ptrdiff_t tuple_size(const host_form *form, uintptr_t tuple) {
     return *(const ptrdiff_t *)(tuple + (uintptr_t)form->header_bytes);
 }
 
-INLINE const uintptr_t *tuple_items(const host_form *form, uintptr_t tuple) {
-    return (const uintptr_t *)(tuple + (uintptr_t)form->tuple_bytes);
-}
-
 int host_call(const host_form *form, uintptr_t tuple) {
-    return tuple_size(form, tuple) == 1 + ARGUMENTS ? run_objects(form, tuple_items(form, tuple), NULL) : HOST_REFUSED;
+    const uintptr_t *const objects = (const uintptr_t *)(tuple + (uintptr_t)form->tuple_bytes);
+    return tuple_size(form, tuple) == 1 + ARGUMENTS ? run_objects(form, objects, NULL) : HOST_REFUSED;
 }
 
 int host_call_strided(const host_form *form, const int64_t *words) {

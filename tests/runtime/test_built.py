@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shlex
 import shutil
 
 import numpy as np
@@ -118,9 +119,20 @@ def test_format_1_still_fits_the_declarations():
     form += "has_batch layout threads"
     python = "tuple dict true_object tuple_bytes Py_IncRef Py_DecRef PyDict_New PyDict_GetItem "
     python += "PyDict_SetItem PyDict_Size PyTuple_New PyTuple_SetItem PyLong_FromLong "
-    python += "PyLong_AsVoidPtr PyEval_SaveThread PyEval_RestoreThread PyArray_NewFromDescr"
+    python += "PyLong_AsVoidPtr PyEval_SaveThread PyEval_RestoreThread PyArray_NewFromDescr "
+    python += "PyErr_CheckSignals PyThread_get_thread_ident"
     for struct, names in (("host_form", form.split()), ("host_python", python.split())):
         assert [name for name, _ in ffi.typeof(struct).fields][: len(names)] == names
+
+
+def test_a_library_may_lack_the_shortcuts(module, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", shlex.join([*find_compiler().command, "-Dhost_method=absent"]))
+    module.export(tmp_path, shared=True)
+    loaded, x = cellc.load_built(tmp_path), X[0].astype("f")
+    live, expected = loaded.stream(), module.reference(x)[0].y
+    np.testing.assert_allclose(live(x[:5]).y, expected[:5], atol=1e-5)
+    np.testing.assert_allclose(live.step(x[5]).y, expected[5], atol=1e-5)
+    np.testing.assert_allclose(loaded.step(x[6], state=live.state)[0].y, expected[6], atol=1e-5)
 
 
 def test_zig_stands_in_for_a_missing_compiler(tmp_path, monkeypatch):

@@ -173,3 +173,14 @@ def test_a_wrong_batch_is_named_once_the_stream_has_a_state(gru):
     live.step(normal(5))
     with pytest.raises(ValueError, match="made for one sequence, but got a batch of 2"):
         live.step(normal(2, 5))
+
+
+@pytest.mark.parametrize("batch", [None, 2])
+def test_a_cell_without_inputs_counts_its_steps(batch):
+    live = make_cell("state n", "n' = n + 1", "output y = n'").compile().stream(batch)
+    blocks = [live(steps=2), [live.step()], live(steps=0), live(steps=np.int64(1))]
+    assert np.concatenate(blocks).T.tolist() == ([[1, 2, 3, 4]] * 2 if batch else [1, 2, 3, 4])
+    with pytest.raises(ValueError, match="steps cannot be -1"):
+        live(steps=-1)
+    with pytest.raises(TypeError, match="pass steps="):
+        live()
