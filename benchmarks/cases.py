@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cellc.codegen.program import forward_program
+from cellc.dsl import interpreter
+from cellc.runtime.reference import reference
+from cellc.runtime.signature import Request, Signature
+
 from .equations import library_cell
 
 PEERS = ("torch", "torch.compile", "onnxruntime", "openvino", "jax")
@@ -21,6 +26,8 @@ class Options:
     quick: bool = False
     seed: int | None = None
     cpus: frozenset[int] = frozenset()  # all that the process had before it was pinned
+    avx2: bool = False  # whether the contestants are held to it
+    rehearsal: bool = False  # compile, and time nothing
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Target:
     """The least ratio to the fastest peer: as a geometric mean, or for `each` case."""
 
     name: str
-    must: float
+    must: float | None = None  # without one, there is no verdict
     each: bool = False
 
 
@@ -52,6 +59,7 @@ class Case:
     target: Target
     quick: bool = False
     must_share: float | None = None  # of the FMA peak
+    threads: int | None = None  # if it has a number of its own
 
 
 class Skipped(Exception):
@@ -108,11 +116,21 @@ def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
 
 
+def arranged(array, layout):
+    """A dense copy of a TNC array, in another layout."""
+    return array.transpose(["TNC".index(axis) for axis in layout]).copy()
+
+
+def as_tnc(array, layout):
+    return np.asarray(array).transpose([layout.index(axis) for axis in "TNC"])
+
+
 def draw_weights(cell):
     """The cell's initial weights, with constant ones disturbed so that comparisons see them."""
     generator = np.random.default_rng(0)
     weights = {}
-    for name, weight in cell.compile(seed=0).weights.items():
+    for name, weight in interpreter.draw_weights(cell.graph, seed=0).items():
+        weight = weight.astype("f4")
         spread = 0.05 if weight.min() == weight.max() else 0
         weights[name] = (weight + generator.uniform(-spread, spread, weight.shape)).astype("f4")
     # At full gain a layer-norm LSTM magnifies rounding until no two implementations agree.
@@ -121,6 +139,9 @@ def draw_weights(cell):
     return weights
 
 
-def initial_state(module, shape):
-    """The declared initial state, which a call of no steps returns."""
-    return module(np.zeros((0, shape.N, shape.I), np.float32))[1]
+def initial_state(cell, weights, shape):
+    """The declared initial state, from an interpreted call of no steps: it compiles nothing."""
+    signature = Signature(forward_program(cell.graph).arguments, "TNC", np.dtype("f4"))
+    nothing = Request((np.zeros((0, shape.N, shape.I), "f4"),))
+    state = reference(cell.graph, weights, signature, nothing)[1]
+    return {name: value.astype("f4") for name, value in state.items()}

@@ -7,6 +7,8 @@ import tempfile
 import time
 from functools import partial
 
+from cellc.runtime.machine import find_target
+
 from .cases import Case, Result, Target
 from .equations import EQUATIONS
 
@@ -21,7 +23,7 @@ import numpy as np
 
 x = np.zeros((4, {batch}, 128), np.float32)
 start = time.perf_counter()
-module = cellc.std.{construct}.compile(seed=0, threads={threads})
+module = cellc.std.{construct}.compile(seed=0, threads={threads}, target={target!r})
 {use}
 print(time.perf_counter() - start)
 """
@@ -32,7 +34,8 @@ GRADIENT = "y, _, pull = module.vjp(x); pull(y, None).weights"
 def _run(name, use, batch, cache, options):
     """The seconds that the script reports, and those of its whole process."""
     construct = f"Zoneout(cellc.std.LSTM({SIZES}))" if name == "Zoneout" else f"{name}({SIZES})"
-    script = SCRIPT.format(construct=construct, use=use, batch=batch, threads=options.threads)
+    settings = {"threads": options.threads, "target": find_target(None).name}
+    script = SCRIPT.format(construct=construct, use=use, batch=batch, **settings)
     start = time.perf_counter()
     process = subprocess.run(
         [sys.executable, "-c", script],

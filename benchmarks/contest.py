@@ -13,7 +13,9 @@ from .cases import PEERS, Result
 
 TOLERANCE = 1e-3  # of an array's largest value; float32 rounding grows along a sequence
 ROUND_SECONDS = 0.01
+SPIN_SECONDS = 0.01  # for which an entrant's idle threads may keep the CPUs busy
 HOPELESS = 3  # a peer this many times slower than the best one sits out the later rounds
+CACHING_PEERS = ("torch.compile", "jax")
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,14 @@ class Disagreement(Exception):
     """A peer's result is not ours, so their times mean nothing."""
 
 
-def contest(ours, peers, options, flops=None, outliers=0.0, tolerance=TOLERANCE):
+def contest(ours, peers, options, flops=None, outliers=0.0, tolerance=TOLERANCE, rounds=11):
     """Times `ours` against `peers`.
 
     `peers` maps a name to a function that returns runners, one for each sensible way to call that
     peer; its time is the best of them. `outliers` is the share of values that may differ.
     """
+    if options.rehearsal:  # what the other peers build is not kept
+        peers = {name: build for name, build in peers.items() if name in CACHING_PEERS}
     entrants = [
         (name, runner)
         for name, build in peers.items()
@@ -46,8 +50,13 @@ def contest(ours, peers, options, flops=None, outliers=0.0, tolerance=TOLERANCE)
     expected = ours.answer()
     for name, runner in entrants:
         compare(name, expected, runner.answer(), outliers, tolerance)
+    if options.rehearsal:
+        return None
     calls = [ours.call, *(runner.call for _, runner in entrants)]
-    our_seconds, *seconds = fastest_rounds(calls, rounds=5 if options.quick else 11)
+    pause = SPIN_SECONDS if options.threads > 1 else 0
+    our_seconds, *seconds = fastest_rounds(
+        calls, min(rounds, 5) if options.quick else rounds, pause
+    )
     times = {}
     for (name, _), taken in zip(entrants, seconds, strict=True):
         times[name] = min(taken, times.get(name, math.inf))
@@ -71,7 +80,7 @@ def _seconds_per_call(call, count):
     return (time.perf_counter() - start) / count
 
 
-def fastest_rounds(calls, rounds):
+def fastest_rounds(calls, rounds, pause=0):
     """Each call's time in its best round: other work on the machine only ever adds time."""
     best = [_seconds_per_call(call, 1) for call in calls]
     gc.disable()
@@ -81,6 +90,8 @@ def fastest_rounds(calls, rounds):
             for index, call in enumerate(calls):
                 if index and number >= 2 and best[index] > HOPELESS * best_peer:
                     continue
+                if pause:
+                    time.sleep(pause)
                 count = math.ceil(ROUND_SECONDS / best[index])
                 if count > 1:
                     call()  # the entrant before this one has emptied the caches

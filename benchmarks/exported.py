@@ -1,6 +1,7 @@
-"""Exported C against the code that Python calls, and its step against its run."""
+"""Exported C against the code that Python calls or the peers, and its step against its run."""
 
 import ctypes
+import platform
 import subprocess
 import tempfile
 from functools import partial
@@ -8,10 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from cellc.runtime.cache import cached_file
+from cellc.runtime.machine import find_target
 from cellc.runtime.toolchain import find_compiler
 
 from .cases import Case, Shape, Target, draw_weights, fresh_shapes
 from .contest import Runner, contest
+from .inference import against_peers
 
 TINY = [
     Shape("LSTM", 1, 8, 2048, 1),
@@ -53,24 +57,51 @@ void step(const float *x, float *y, int steps, int batch) {
 """
 
 
-def _runners(shape, target, flags):
-    """The module's call, then the export's run and step, built as a user would build them."""
-    cell, x = shape.cell(), shape.input()
-    module = cell.compile(weights=draw_weights(cell), threads=1)
-    y = np.empty_like(module(x)[0])
+def _built(module, target, flags):
+    """The export with its callers, built as a user would build it."""
+    compiler, flags = find_compiler(), ["-O2", *flags, "-fPIC", "-shared", "-Wl,-Bsymbolic"]
     with tempfile.TemporaryDirectory() as folder:
         module.export(folder, name="amp", target=target)
         Path(folder, "callers.c").write_text(CALLERS)
-        files = ["amp.c", "callers.c", "-o", "amp.so", "-lm"]
-        options = ["-O2", *flags, "-fPIC", "-shared", "-Wl,-Bsymbolic"]
-        subprocess.run([*find_compiler().command, *options, *files], cwd=folder, check=True)
-        library = ctypes.CDLL(f"{folder}/amp.so")
-    arguments = (*(ctypes.c_void_p(a.ctypes.data) for a in (x, y)), shape.T, shape.N)
-    exported = (
+
+        def build(library):
+            files = ["amp.c", "callers.c", "-o", library, "-lm"]
+            subprocess.run([*compiler.command, *flags, *files], cwd=folder, check=True)
+
+        # What -march=native stands for depends on the machine.
+        parts = [compiler.identity(flags), platform.node(), CALLERS]
+        parts += [Path(folder, name).read_text() for name in ("amp.c", "amp.h")]
+        return ctypes.CDLL(cached_file("\0".join(parts), ".so", build))
+
+
+def _run_and_step(module, shape, x, y, target, flags):
+    library = _built(module, target, flags)
+    # `data_as` keeps its array alive.
+    arguments = (*(array.ctypes.data_as(ctypes.c_void_p) for array in (x, y)), shape.T, shape.N)
+    return [
         Runner(partial(function, *arguments), lambda _: {"y": y})
         for function in (library.run, library.step)
-    )
-    return Runner(lambda: module(x, out=y)), *exported
+    ]
+
+
+def _runners(shape, target, flags):
+    """The module's call, then the export's run and step."""
+    cell, x = shape.cell(), shape.input()
+    module = cell.compile(weights=draw_weights(cell), threads=1)
+    y = np.zeros((shape.T, shape.N, shape.H), np.float32)
+    return Runner(lambda: module(x, out=y)), *_run_and_step(module, shape, x, y, target, flags)
+
+
+def _machine_flags(options):
+    return find_target("avx2").flags if options.avx2 else ("-march=native",)
+
+
+def measure(shape, options):
+    def build(cell, weights, x):
+        module, y = cell.compile(weights, threads=1), np.zeros((shape.T, shape.N, shape.H), "f4")
+        return _run_and_step(module, shape, x, y, "native", _machine_flags(options))[0]
+
+    return against_peers(build, shape, options)
 
 
 def against_jit(shape, target, flags, options):
@@ -84,7 +115,7 @@ def step_against_run(shape, flags, options):
 
 
 def cases(options):
-    flags = ("-march=native",)
+    flags = _machine_flags(options)
     fresh = fresh_shapes(options, ["LSTM", "GRU"], range(1, 129), range(8, 257), [256], [1])
     native, step = Target("exported", 1 / 1.1, each=True), Target("exported step", 0.8, each=True)
     # These two have no speed to reach; they show what the default target costs.
@@ -99,7 +130,7 @@ def cases(options):
             for s in TINY
         ),
         *(
-            Case(f"{label} {s}", partial(against_jit, s, None, used, options), Target(label, 0))
+            Case(f"{label} {s}", partial(against_jit, s, None, used, options), Target(label))
             for label, used in defaults.items()
             for s in (TINY[1], LARGER[1])
         ),

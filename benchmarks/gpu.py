@@ -143,7 +143,7 @@ def _against_cudnn(shape):
 def _against_eager(shape):
     cell = shape.cell()
     weights = draw_weights(cell)
-    state = initial_state(cell.compile(weights=weights), shape)
+    state = initial_state(cell, weights, shape)
     state = {name: torch.tensor(value, device=GPU) for name, value in state.items()}
     leaves = {k: torch.tensor(v, device=GPU, requires_grad=True) for k, v in weights.items()}
     forward = partial(EQUATIONS[shape.name], Torch(), leaves, state=state)

@@ -2,13 +2,12 @@
 
 from functools import partial
 
-import numpy as np
 import torch
 
-from .cases import Case, Shape, Target, draw_weights, fresh_shapes, initial_state
+from .cases import Case, Shape, Target, arranged, as_tnc, draw_weights, fresh_shapes, initial_state
 from .contest import TOLERANCE, Runner, contest
 from .equations import CUSTOM, EQUATIONS
-from .onnx_peers import onnx_peers, recurrent_model
+from .onnx_peers import STATES, onnx_peers, recurrent_model
 from .peers import first_layer, jax_runners, loaded, torch_loop_runners, torch_module_runners
 
 BUILT_IN = ("LSTM", "GRU")
@@ -60,30 +59,45 @@ CUSTOM_SHAPES = [
 ]
 
 
-@torch.inference_mode()
-def measure(shape, options, layout="TNC", precision=None):
-    """Only cellc is given another layout: the peers keep the one that suits them best."""
-    cell, x = shape.cell(), shape.input()
-    weights = draw_weights(cell)
-    state = initial_state(cell.compile(weights=weights), shape)
-    order = ["TNC".index(axis) for axis in layout]
-    arranged = x.transpose(order).copy()
-    module = cell.compile(
-        weights=weights, threads=options.threads, layout=layout, precision=precision
-    )
+def sequence_peers(shape, weights, x, state, options, takes_state=False):
+    """PyTorch's module and the ONNX operator start from zeros, unless the call `takes_state`."""
     if shape.name in BUILT_IN:
         theirs = loaded(getattr(torch.nn, shape.name)(shape.I, shape.H), first_layer(weights))
+        layered = {name: state[name][None] for name in STATES[shape.name] if takes_state}
+        model = recurrent_model(shape, [[weights]], takes_state)
         peers = {
-            "torch": partial(torch_module_runners, theirs, x),
-            **onnx_peers(recurrent_model(shape, [[weights]]), {"x": x}, options),
+            "torch": partial(torch_module_runners, theirs, x, *layered.values()),
+            **onnx_peers(model, {"x": x, **layered}, options),
         }
     else:
         loop = partial(torch_loop_runners, shape.name, weights, x, state)
         peers = {"torch": partial(loop, False), "torch.compile": partial(loop, True)}
-    peers["jax"] = partial(jax_runners, EQUATIONS[shape.name], weights, (x, dict(state)), options)
-    ours = Runner(lambda: module(arranged), lambda r: {"y": r[0].transpose(np.argsort(order))})
-    outliers, tolerance = OUTLIERS.get(shape.name, 0), TOLERANCES[precision]
+    peers["jax"] = partial(jax_runners, EQUATIONS[shape.name], weights, (x, state), options)
+    return peers
+
+
+@torch.inference_mode()
+def against_peers(build, shape, options, tolerance=TOLERANCE):
+    """`build` makes cellc's runner from the cell, its weights and an input in the layout TNC."""
+    cell, x = shape.cell(), shape.input()
+    weights = draw_weights(cell)
+    peers = sequence_peers(shape, weights, x, initial_state(cell, weights, shape), options)
+    ours, outliers = build(cell, weights, x), OUTLIERS.get(shape.name, 0)
     return contest(ours, peers, options, shape.flops(weights), outliers, tolerance)
+
+
+def runner_in_layout(call, x, layout):
+    return Runner(lambda: call(x), lambda result: {"y": as_tnc(result[0], layout)})
+
+
+def measure(shape, options, layout="TNC", precision=None):
+    """Only cellc is given another layout: the peers keep the one that suits them best."""
+
+    def build(cell, weights, x):
+        module = cell.compile(weights, threads=options.threads, layout=layout, precision=precision)
+        return runner_in_layout(module, arranged(x, layout), layout)
+
+    return against_peers(build, shape, options, TOLERANCES[precision])
 
 
 def _cases(shapes, target, options):

@@ -15,18 +15,20 @@ def usable_cpus():
     return frozenset(range(os.cpu_count()))
 
 
+def pin(cpus):
+    """JAX sizes its thread pool by these CPUs and by nothing else."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cpus)
+
+
 @contextmanager
 def pinned(cpus, count):
-    """Keeps to `count` of the CPUs. JAX sizes its thread pool by this and by nothing else."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
     before = usable_cpus()
-    os.sched_setaffinity(0, sorted(cpus)[:count])
+    pin(sorted(cpus)[:count])
     try:
         yield
     finally:
-        os.sched_setaffinity(0, before)
+        pin(before)
 
 
 def copy_speed():

@@ -3,13 +3,14 @@
 import argparse
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-import torch
-
+from cellc.runtime.machine import can_run, find_target
 from cellc.runtime.peak import fma_peak
 
 from . import (
+    avx2,
     compiling,
     exported,
     inference,
@@ -17,6 +18,7 @@ from . import (
     models,
     pads,
     precisions,
+    processes,
     report,
     sequences,
     spellings,
@@ -47,12 +49,15 @@ CLASSES = {
 
 
 def _parser():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description=__doc__, allow_abbrev=False
+    )
     add = parser.add_argument
     add("classes", nargs="*", metavar="CLASS", help=f"{', '.join(CLASSES)} (default: all)")
     add("--only", action="append", metavar="TEXT", help="cases whose label holds TEXT; repeatable")
     add("--seed", type=int, help="add fresh shapes drawn from this seed")
-    add("--threads", type=int, default=1)
+    add("--threads", type=int, default=1, help="for every class but the sweep, which draws its own")
+    add(avx2.OPTION, action="store_true", help="hold cellc to AVX2, and the peers that can be held")
     add("--peers", metavar="A,B", help=f"some of {','.join(PEERS)}; or none")
     add("--quick", action="store_true", help="fewer cases and rounds, and no torch.compile")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
@@ -61,7 +66,8 @@ def _parser():
 
 def _options(parser, arguments):
     if arguments.peers is None:
-        peers = [name for name in PEERS if not (arguments.quick and name == "torch.compile")]
+        is_brief = arguments.quick or arguments.classes == ["sweep"]
+        peers = [name for name in PEERS if not (is_brief and name == "torch.compile")]
     else:
         peers = [] if arguments.peers == "none" else arguments.peers.split(",")
     for names, known in ((arguments.classes, CLASSES), (peers, PEERS)):
@@ -70,7 +76,10 @@ def _options(parser, arguments):
     cpus = machine.usable_cpus()
     if not 1 <= arguments.threads <= len(cpus):
         parser.error(f"--threads must be from 1 to {len(cpus)}, the CPUs that this process may use")
-    return Options(arguments.threads, tuple(peers), arguments.quick, arguments.seed, cpus)
+    if arguments.avx2 and not can_run(find_target("avx2")):
+        parser.error("this CPU lacks AVX2")
+    quick, seed = arguments.quick, arguments.seed
+    return Options(arguments.threads, tuple(peers), quick, seed, cpus, arguments.avx2)
 
 
 def _chosen(case, arguments):
@@ -79,7 +88,15 @@ def _chosen(case, arguments):
     return case.quick or not arguments.quick
 
 
-def _run(classes, peak):
+def _classes(arguments, options):
+    return {
+        name: cases
+        for name in arguments.classes or CLASSES
+        if (cases := [case for case in CLASSES[name](options) if _chosen(case, arguments)])
+    }
+
+
+def _run(classes, stage, peak):
     """Measures every case. One that fails is reported, and does not stop the others."""
     records, ratios, failures = [], defaultdict(list), Counter()
     for name, cases in classes.items():
@@ -87,7 +104,7 @@ def _run(classes, peak):
         table = report.Table(name, [case.label for case in cases])
         for case in cases:
             try:
-                result = case.measure()
+                result = stage.measure(case)
             except Skipped as reason:
                 table.note(case.label, f"skipped: {reason}")
                 continue
@@ -97,7 +114,7 @@ def _run(classes, peak):
                 records.append({"class": name, "case": case.label, "error": message})
                 failures[case.target] += 1
                 continue
-            records.append(report.record(name, case, result, peak))
+            records.append(report.record(name, case, result, peak * stage.threads(case)))
             table.row(records[-1])
             if result.ratio is not None:
                 ratios[case.target].append(result.ratio)
@@ -108,25 +125,28 @@ def main(argv=None):
     parser = _parser()
     arguments = parser.parse_args(argv)
     options = _options(parser, arguments)
-    classes = {
-        name: cases
-        for name in arguments.classes or CLASSES
-        if (cases := [case for case in CLASSES[name](options) if _chosen(case, arguments)])
-    }
-    if not classes:
+    if not (classes := _classes(arguments, options)):
         parser.error("no case matches --only")
-    with machine.pinned(options.cpus, options.threads):
-        torch.set_num_threads(options.threads)
-        peak, copy = fma_peak(), machine.copy_speed()
+    rehearsals = _classes(arguments, replace(options, rehearsal=True))
+    rehearsals.pop("compile", None)  # compiling is what it measures
+    with processes.Stage(options) as stage:
+        stage.rehearse([case for cases in rehearsals.values() for case in cases])
+        with machine.pinned(options.cpus, 1):
+            peak, copy = fma_peak(), machine.copy_speed()
         print(
             f"FMA peak {peak / 1e9:.0f} GFLOP/s a core, copy {copy / 1e9:.1f} GB/s, "
-            f"threads {options.threads}"
+            f"threads {options.threads}, target {find_target(None).name}"
         )
-        records, verdicts = _run(classes, peak * options.threads)
+        if options.avx2:
+            print(avx2.NOT_HELD)
+        records, verdicts = _run(classes, stage, peak)
     if verdicts:
         report.print_verdicts(verdicts)
+    swept = [record for record in records if record["class"] == "sweep"]
+    again = f"sweep --seed {options.seed or 0}{f' {avx2.OPTION}' * options.avx2}"
+    report.print_worst(swept, again)
     if arguments.json:
-        settings = {"threads": options.threads, "seed": options.seed, "quick": options.quick}
+        settings = {name: getattr(options, name) for name in ("threads", "seed", "quick", "avx2")}
         limits = {"fma_peak": peak, "copy_speed": copy}
         results = {**settings, **limits, "cases": records, "targets": verdicts}
         arguments.json.write_text(json.dumps(results, indent=1))

@@ -45,9 +45,12 @@ def torch_namespace(compiled):
     return Torch(compiled)
 
 
-def torch_module_runners(module, x):
-    x = torch.tensor(x)
-    return [Runner(lambda: module(x))]
+def torch_module_runners(module, x, *state):
+    x, state = torch.tensor(x), tuple(map(torch.tensor, state))
+    if not state:
+        return [Runner(lambda: module(x))]
+    state = state if len(state) > 1 else state[0]
+    return [Runner(lambda: module(x, state))]
 
 
 def torch_loop_runners(name, weights, x, state, compiled):

@@ -1,10 +1,12 @@
 """The tables: a row for each case as it finishes, then each target's verdict."""
 
+import shlex
 from statistics import geometric_mean
 
 from .cases import PEERS
 
 COLUMN = 13
+WORST_SHOWN = 10
 
 
 def duration(seconds):
@@ -63,24 +65,52 @@ class Table:
 
 def verdict(target, ratios, failures):
     mean, worst = geometric_mean(ratios), min(ratios)
+    has_must = target.must is not None
     return {
         "target": target.name,
         "cases": len(ratios),
+        "under": sum(ratio < target.must for ratio in ratios) if target.each else None,
         "failures": failures,
         "geometric_mean": mean,
         "worst": worst,
         "must": target.must,
         "each": target.each,
-        "met": not failures and (worst if target.each else mean) >= target.must,
+        "met": not failures and (worst if target.each else mean) >= target.must
+        if has_must
+        else None,
     }
+
+
+def _outcome(entry):
+    if entry["failures"]:
+        return "INCOMPLETE"
+    if entry["met"] is None:
+        return ""
+    under = f", {entry['under']} under" if entry["under"] else ""
+    return "met" if entry["met"] else f"MISSED{under}"
 
 
 def print_verdicts(verdicts):
     print(f"\n{'target':24} cases  geomean    worst  must")
     for entry in verdicts:
-        must = f"{entry['must']:.2f}×{' each' if entry['each'] else ''}"
-        outcome = "INCOMPLETE" if entry["failures"] else "met" if entry["met"] else "MISSED"
-        print(
+        must = f"{entry['must']:.2f}×{' each' if entry['each'] else ''}" if entry["must"] else "-"
+        line = (
             f"{entry['target']:24} {entry['cases']:5} {entry['geometric_mean']:7.2f}× "
-            f"{entry['worst']:7.2f}×  {must:11} {outcome}"
+            f"{entry['worst']:7.2f}×  {must:11} {_outcome(entry)}"
         )
+        print(line.rstrip())
+
+
+def print_worst(records, command):
+    """`command` holds the arguments that draw the same cases again."""
+    timed = sorted((r for r in records if r.get("ratio")), key=lambda record: record["ratio"])
+    if not timed:
+        return
+    mean = geometric_mean(record["ratio"] for record in timed)
+    print(
+        f"\n{len(timed)} cases, geometric mean {mean:.2f}×. The worst, to rerun with `{command}`:"
+    )
+    for record in timed[:WORST_SHOWN]:
+        peer = min(record["peers"], key=record["peers"].get)
+        times = f"{duration(record['seconds'])}, {peer} {duration(record['peers'][peer])}"
+        print(f"{record['ratio']:5.2f}×  {times:34}  --only {shlex.quote(record['case'])}")

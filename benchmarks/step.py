@@ -1,15 +1,14 @@
-"""One step from Python, through `Module.step` and through a stream."""
+"""Calls that carry state: one step, by `Module.step` or by a stream, and a stream's block."""
 
 from functools import partial
 
 import torch
 
-from .cases import Case, Shape, Target, draw_weights, fresh_shapes, normal
+from .cases import Case, Shape, Target, arranged, as_tnc, draw_weights, fresh_shapes, normal
 from .contest import Runner, contest
-from .equations import EQUATIONS
-from .inference import BUILT_IN
-from .onnx_peers import STATES, onnx_peers, recurrent_model
-from .peers import jax_runners, loaded
+from .inference import BUILT_IN, OUTLIERS, sequence_peers
+from .onnx_peers import STATES
+from .peers import loaded
 
 STEP = [
     Shape("LSTM", 16, 16, 1, 1, quick=True),
@@ -32,33 +31,30 @@ def _torch_runners(shape, weights, x, state):
 
 
 @torch.inference_mode()
-def measure(shape, streamed, options):
+def measure(shape, way, options, layout="TNC"):
+    """`way` is step, stream or block; only a block has several steps, and a layout."""
     cell, x = shape.cell(), shape.input()
     weights = draw_weights(cell)
-    module = cell.compile(weights=weights, threads=options.threads)
+    module = cell.compile(weights=weights, threads=options.threads, layout=layout)
     # A few steps first: from a zero state the comparison would not see the recurrent weights.
     live = module.stream(batch=shape.N)
-    live(normal(5, shape.N, shape.I))
-    state, x_t = {name: value.copy() for name, value in live.state.items()}, x[0]
-    if streamed:
-        ours = Runner(lambda: live.step(x_t), lambda y: {"y": y[None]})
-    else:
-        ours = Runner(lambda: module.step(x_t, state=state), lambda new: {"y": new[0][None]})
-    feeds = {"x": x} | {name: value[None] for name, value in state.items()}
-    peers = {
-        "torch": partial(_torch_runners, shape, weights, x_t, state),
-        **onnx_peers(recurrent_model(shape, [[weights]], takes_state=True), feeds, options),
-        "jax": partial(jax_runners, EQUATIONS[shape.name], weights, (x, state), options),
-    }
-    return contest(ours, peers, options, shape.flops(weights))
+    live(arranged(normal(5, shape.N, shape.I), layout))
+    state, x_t, block = live.state, x[0], arranged(x, layout)
+    ours = {
+        "step": Runner(lambda: module.step(x_t, state=state), lambda new: {"y": new[0][None]}),
+        "stream": Runner(lambda: live.step(x_t), lambda y: {"y": y[None]}),
+        "block": Runner(lambda: live(block), lambda y: {"y": as_tnc(y, layout)}),
+    }[way]
+    peers = sequence_peers(shape, weights, x, state, options, takes_state=True)
+    if shape.name in BUILT_IN and shape.T == 1:
+        peers["torch"] = partial(_torch_runners, shape, weights, x_t, state)
+    return contest(ours, peers, options, shape.flops(weights), OUTLIERS.get(shape.name, 0))
 
 
 def cases(options):
     fresh = fresh_shapes(options, BUILT_IN, range(1, 129), range(16, 129), [1], [1])
     return [
-        Case(
-            f"{shape} {way}", partial(measure, shape, way == "stream", options), target, shape.quick
-        )
+        Case(f"{shape} {way}", partial(measure, shape, way, options), target, shape.quick)
         for way, target in (("step", Target("step", 3)), ("stream", Target("stream step", 3)))
         for shape in STEP + fresh
     ]

@@ -4,10 +4,21 @@ from functools import partial
 
 import torch
 
-from .cases import Case, Shape, Target, draw_weights, fresh_shapes, initial_state, normal
+from .cases import (
+    Case,
+    Shape,
+    Target,
+    arranged,
+    as_tnc,
+    draw_weights,
+    fresh_shapes,
+    initial_state,
+    normal,
+)
 from .contest import Runner, contest
 from .equations import CUSTOM, EQUATIONS, Jax
 from .inference import BUILT_IN, OUTLIERS
+from .layers import our_layer
 from .peers import first_layer, import_jax, jax_namespaces, loaded, tensors, torch_namespace
 
 TRAINING = [
@@ -30,8 +41,11 @@ TRAINING = [
 ]
 
 
-def _torch_runner(forward, parameters, x, dy):
-    x, dy = torch.tensor(x, requires_grad=True), torch.tensor(dy)
+def _torch_runner(forward, parameters, x, dy, layout="TNC"):
+    x, dy = (
+        torch.tensor(arranged(x, layout), requires_grad=True),
+        torch.tensor(arranged(dy, layout)),
+    )
     leaves = {name.removesuffix("_l0"): leaf for name, leaf in parameters.items()} | {"x": x}
 
     def call():
@@ -41,11 +55,15 @@ def _torch_runner(forward, parameters, x, dy):
         y.backward(dy)
         return y
 
-    return Runner(call, lambda y: {"y": y.detach()} | {k: v.grad for k, v in leaves.items()})
+    def arrays(y):
+        sequences = {"y": as_tnc(y.detach(), layout), "x": as_tnc(x.grad, layout)}
+        return {name: leaf.grad for name, leaf in leaves.items()} | sequences
+
+    return Runner(call, arrays)
 
 
-def _module_runner(module, x, dy):
-    return _torch_runner(module, dict(module.named_parameters()), x, dy)
+def _module_runner(module, x, dy, layout="TNC"):
+    return _torch_runner(module, dict(module.named_parameters()), x, dy, layout)
 
 
 def _loop_runners(name, weights, x, state, dy, compiled):
@@ -75,26 +93,21 @@ def _jax_runners(name, weights, x, state, dy, options):
     return [runner(namespace) for namespace in namespaces]
 
 
-def measure(shape, options):
-    import cellc.nn
-
+def measure(shape, options, layout="TNC"):
     cell, x, dy = shape.cell(), shape.input(), normal(shape.T * shape.N, shape.H)
     dy = dy.reshape(shape.T, shape.N, shape.H)
     weights = draw_weights(cell)
-    state = initial_state(cell.compile(weights=weights), shape)
+    state = initial_state(cell, weights, shape)
+    ours = _module_runner(our_layer(shape, cell, weights, layout), x, dy, layout)
     if shape.name in BUILT_IN:
-        ours, theirs = (
-            loaded(getattr(package, shape.name)(shape.I, shape.H), first_layer(weights))
-            for package in (cellc.nn, torch.nn)
-        )
+        theirs = loaded(getattr(torch.nn, shape.name)(shape.I, shape.H), first_layer(weights))
         peers = {"torch": lambda: [_module_runner(theirs, x, dy)]}
     else:
-        ours = loaded(cellc.nn.Recurrent(cell), weights)
         loop = partial(_loop_runners, shape.name, weights, x, state, dy)
         peers = {"torch": partial(loop, False), "torch.compile": partial(loop, True)}
     peers["jax"] = partial(_jax_runners, shape.name, weights, x, state, dy, options)
     flops = 3 * shape.flops(weights)
-    return contest(_module_runner(ours, x, dy), peers, options, flops, OUTLIERS.get(shape.name, 0))
+    return contest(ours, peers, options, flops, OUTLIERS.get(shape.name, 0))
 
 
 def _target(shape):
