@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..codegen.program import Argument, Program, Use
 from ..codegen.targets import Options
-from ..runtime.builtin import address, built_in, function_table
+from ..runtime.builtin import FUNCTION_TABLE, address, built_in, function_table
 from ..runtime.cache import built_library
 from ..runtime.kernel import Kernel, ffi, load_library, open_library
 from ..runtime.machine import find_target
@@ -32,14 +32,13 @@ NEW = True  # in place of a written tensor, asks for one
 _DLPACK_CODES = {torch.int64: 0, torch.float32: 2, torch.float64: 2, torch.bool: 6}
 _HELPERS = {
     "none": None,
-    "true_object": NEW,
     "to_dlpack": torch._C._to_dlpack,
     "data_ptr": Tensor.data_ptr,
     "is_neg": Tensor.is_neg,
     "empty_strided": torch._C._dynamo.guards._empty_strided_cpu,  # type: ignore[attr-defined]
     "get_num_threads": torch.get_num_threads,
 }
-_FUNCTION_TABLE = function_table("tensor_python", {k: id(v) for k, v in _HELPERS.items()})
+_HELPER_TABLE = function_table("tensor_torch", {k: id(v) for k, v in _HELPERS.items()})
 
 
 class CpuRunner(TensorRunner):
@@ -101,7 +100,7 @@ class CpuRunner(TensorRunner):
             "weights_bytes": library.host_weights_size(),
         }
         bound = ffi.new("tensor_kernel *", fields)
-        method = _library().tensor_method(_FUNCTION_TABLE)
+        method = _library().tensor_method(FUNCTION_TABLE, _HELPER_TABLE)
         return built_in(method, (address(bound), bound, fields, declared, kernel)), kernel
 
     def _declared(self, argument: Argument) -> dict[str, Any]:

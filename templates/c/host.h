@@ -83,7 +83,9 @@ static void *take_workspace(void **spare, size_t bytes) {
     if (block && *block >= bytes) return block;
     free(block);
     block = calloc(bytes + 128, 1);
-    if (block) *block = bytes;
+    if (!block) return NULL;
+    prefer_huge_pages(block, bytes);
+    *block = bytes;
     return block;
 }
 

@@ -23,23 +23,13 @@ typedef struct {
     int is_busy; /* whether a call is using the form's packed weights */
 } tensor_kernel;
 
-/* What the built-in function needs of Python and PyTorch. Objects are given by their addresses. */
+/* What the built-in function needs besides a `host_python`. */
 typedef struct {
-    uintptr_t none, true_object, to_dlpack, is_neg, data_ptr, empty_strided, get_num_threads;
-    void (*Py_IncRef)(uintptr_t);
-    void (*Py_DecRef)(uintptr_t);
-    uintptr_t (*PyObject_CallFunctionObjArgs)(uintptr_t, ...);
+    uintptr_t none, to_dlpack, is_neg, data_ptr, empty_strided, get_num_threads;
     void *(*PyCapsule_GetPointer)(uintptr_t, const char *);
-    uintptr_t (*PyTuple_New)(ptrdiff_t);
-    uintptr_t (*PyTuple_GetItem)(uintptr_t, ptrdiff_t);
-    int (*PyTuple_SetItem)(uintptr_t, ptrdiff_t, uintptr_t);
     uintptr_t (*PyLong_FromLongLong)(long long);
-    long long (*PyLong_AsLongLong)(uintptr_t);
-    void *(*PyLong_AsVoidPtr)(uintptr_t);
     void (*PyErr_Clear)(void);
-    void *(*PyEval_SaveThread)(void);
-    void (*PyEval_RestoreThread)(void *);
-} tensor_python;
+} tensor_torch;
 
 /* A PyMethodDef, to be bound to a tuple that starts with the address of a `tensor_kernel`. */
-const void *tensor_method(const tensor_python *functions);
+const void *tensor_method(const host_python *functions, const tensor_torch *helpers);
