@@ -49,22 +49,50 @@ class Formula:
     result: str
 
 
+_NO_PERIOD = Formula((), "level(0)")
+
+
 @dataclass(frozen=True)
 class Border:
     name: str
     text: str
     formula: Formula
     reads_kept: bool
+    period: Formula
 
 
 def print_border(border: Function, number: int) -> Border:
     try:
-        formula = print_formula(border_index(border))
+        index = border_index(border)
+        formula = print_formula(index)
     except CellError as error:
         error.place(border.syntax.children[0].span)
         raise
     name = f"border_{identifier(border.name)}_{number}"
-    return Border(name, border.syntax.text, formula, bool(kept_arguments(border, 0, 0)))
+    reads_kept = bool(kept_arguments(border, 0, 0))
+    return Border(name, border.syntax.text, formula, reads_kept, _period(index))
+
+
+def _period(index: Node) -> Formula:
+    """`m` if the position is used only in `(position ± a) % m`, where it is in neither; else 0."""
+    shifted: set[Node] = set()  # the position, give or take a number
+    periodic: set[Node] = set()
+    periods: set[Formula] = set()
+    for node in walk([index]):
+        first, *others = node.args or [node]
+        operation = node.operation if isinstance(node, Map) else None
+        is_plain = first in shifted and (shifted | periodic).isdisjoint(others)
+        is_position = isinstance(node, Leaf) and node.name == "position"
+        if is_position or (is_plain and operation in ("add", "sub")):
+            shifted.add(node)
+        elif is_plain and operation == "mod":
+            periodic.add(node)
+            periods.add(print_formula(others[0]))
+        elif not shifted.isdisjoint(node.args):
+            return _NO_PERIOD
+        elif not periodic.isdisjoint(node.args):
+            periodic.add(node)
+    return periods.pop() if len(periods) == 1 and index in periodic else _NO_PERIOD
 
 
 def print_formula(root: Node) -> Formula:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..dsl.pads import WIDEST
 from ..dsl.statements import Function
 from .pad_formulas import print_border
 from .render import render
 
 _NUMPY_RANK = 64
-# A thread costs about as much to wake as this costs to copy.
-_BYTES_PER_THREAD = 2**20
 
 
 def mover_sizes(element_sizes: Sequence[int]) -> dict[str, object]:
@@ -31,6 +30,6 @@ def emit_hosted(borders: Sequence[Function]) -> str:
         borders=[print_border(border, number) for number, border in enumerate(borders)],
         most_axes=_NUMPY_RANK,
         reals=("float", "double"),
-        bytes_per_thread=_BYTES_PER_THREAD,
+        widest=WIDEST,
         **mover_sizes((1, 2, 4, 8)),
     )

@@ -13,7 +13,12 @@ from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-
 
 from .kernel import ffi
 
-_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94}  # by their places in NumPy's table
+# By their places in NumPy's table.
+_NUMPY_FUNCTIONS = {
+    "PyArray_NewFromDescr": 94,
+    "PyDataMem_SetHandler": 304,
+    "PyDataMem_DefaultHandler": 306,
+}
 
 
 def address(pointer: Any) -> int:

@@ -16,7 +16,7 @@ from ..codegen.targets import TARGET_NAMES, TARGETS, Options, Target
 
 _FORKED_WITHOUT_EXEC = 0x40
 # OpenMP ends the process if it cannot start a thread.
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
 
 
 def can_run(target: Target) -> bool:
@@ -75,8 +75,8 @@ def inherits_threads() -> bool:
 def checked_threads(threads: object) -> int | None:
     if threads is None:
         return None
-    if not (isinstance(threads, numbers.Integral) and 1 <= int(threads) <= _MOST_THREADS):
-        raise ValueError(f"threads must be an integer from 1 to {_MOST_THREADS}, not {threads!r}")
+    if not (isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MOST_THREADS):
+        raise ValueError(f"threads must be an integer from 1 to {MOST_THREADS}, not {threads!r}")
     return int(threads)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import marshal
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -12,14 +13,17 @@ import numpy as np
 from ..dsl.library import STANDARD
 from ..dsl.pads import AxisPad, Constant, element_bytes
 from ..dsl.statements import Function
+from .builtin import FUNCTION_TABLE, address, built_in, function_table
 from .cache import built_library
 from .kernel import ffi, is_forked, open_library
-from .machine import find_target, usable_cpus
+from .machine import MOST_THREADS, find_target, usable_cpus
 
 ffi.cdef(resources.files("cellc.templates").joinpath("pad/host_api.h").read_text(encoding="utf-8"))
 
-Widths = list[tuple[int, int]]
 STANDARD_BORDERS = ("reflect", "replicate", "circular", "symmetric")
+MODES = {name: name for name in ("constant", *STANDARD_BORDERS)}
+MODES |= {"edge": "replicate", "wrap": "circular"}
+_REMEMBERED_CONSTANTS = 256
 
 
 @functools.cache
@@ -33,13 +37,45 @@ def generate_source() -> str:
     return emit_hosted(standard_borders())
 
 
-@functools.cache
-def _library() -> Any:
-    description = repr(["pad", *(border.syntax.text for border in standard_borders())])
-    return open_library(str(built_library(description, generate_source, find_target(None).flags)))
+class PadLibrary:
+    """Its built-in functions are in `templates/pad/builtins.h`."""
+
+    def __init__(self) -> None:
+        description = repr(["pad", *(border.syntax.text for border in standard_borders())])
+        path = built_library(description, generate_source, find_target(None).flags)
+        self.c = c = open_library(str(path))
+        self.default_threads = usable_cpus()
+        numbers = {name: c.PAD_STANDARD + k for k, name in enumerate(STANDARD_BORDERS)}
+        borders = {mode: numbers.get(name, c.PAD_CONSTANT) for mode, name in MODES.items()}
+        known = {"none": id(None), "list": id(list), "string": id(str), "int64": id(np.int64)}
+        known |= {"ndarray": id(np.ndarray), "borders": id(borders), "constant": id(_constant)}
+        known |= {"is_forked": address(is_forked), "header_bytes": object.__basicsize__}
+        known |= {"default_threads": self.default_threads, "most_threads": MOST_THREADS}
+        table = function_table("pad_python", known)
+        _IN_USE.append((table, borders))
+        self.pad, self.forward, self.adjoint = (
+            built_in(c.pad_method(FUNCTION_TABLE, table, which), ())
+            for which in (c.PAD_BY_ARGUMENTS, c.PAD_FORWARD, c.PAD_ADJOINT)
+        )
 
 
-_default_threads = functools.cache(usable_cpus)
+# C keeps the addresses of these, even where racing first calls have each made a library.
+_IN_USE: list[object] = []
+pad_library = functools.cache(PadLibrary)
+
+
+def _constant(value: Any, dtype: np.dtype[Any]) -> bytes | None:
+    """The bytes of one number, and None for anything else."""
+    if isinstance(value, np.number):
+        value = value.item()
+    is_number = type(value) in (float, int, bool, complex)
+    return _marshalled_constant(marshal.dumps(value), dtype) if is_number else None
+
+
+@functools.lru_cache(_REMEMBERED_CONSTANTS)
+def _marshalled_constant(value: bytes, dtype: np.dtype[Any]) -> bytes:
+    """As keys, numbers would take -0.0 for 0.0."""
+    return element_bytes(marshal.loads(value), dtype)
 
 
 class PadRequest:
@@ -59,39 +95,23 @@ class PadRequest:
     ) -> None:
         if dtype.hasobject or not dtype.itemsize:
             raise TypeError(f"a pad needs elements of a fixed size, not {dtype}")
-        library = _library()
-        self.forward, self.adjoint = library.pad_forward, library.pad_adjoint
+        library = pad_library()
+        self.forward, self.adjoint = library.forward, library.adjoint
         self.is_for_one_shape = False
-        self._rank, self._buffers = rank, dict[bytes, Any]()
-        layout = (id(np.ndarray), object.__basicsize__, dtype.itemsize, rank)
-        self._fields = (is_forked, *layout, threads or _default_threads())
-        self._borders = [
-            (pad.axis, [self._border(pad, k, dtype, has_elements) for k in (0, 1)]) for pad in pads
-        ]
-        self._set_widths([(pad.before.width, pad.after.width) for pad in pads])
-
-    def with_widths(self, widths: Widths) -> PadRequest:
-        """For standard borders and constants, which serve any width."""
-        if widths == self.widths:
-            return self
-        other = object.__new__(PadRequest)
-        vars(other).update(vars(self))
-        other._set_widths(widths)
-        return other
-
-    def _set_widths(self, widths: Widths) -> None:
-        self.widths, self.growth = widths, [0] * self._rank
-        self._sides = sides = ffi.new("pad_side[]", 2 * self._rank)
-        for order, (axis, (first, second)) in enumerate(self._borders):
-            before, after = widths[order]
-            self.growth[axis] = before + after
-            sides[2 * axis], sides[2 * axis + 1] = (before, order, *first), (after, order, *second)
-        self.pointer = ffi.new("pad_request *", (sides, *self._fields))
+        self._buffers = dict[bytes, Any]()
+        self._sides = sides = ffi.new("pad_side[]", 2 * rank)
+        for order, pad in enumerate(pads):
+            for k, side in enumerate((pad.before, pad.after)):
+                border = self._border(pad, k, dtype, has_elements)
+                sides[2 * pad.axis + k] = (side.width, order, *border)
+        fields = (sides, dtype.itemsize, rank, threads or library.default_threads)
+        self._request = ffi.new("pad_request *", fields)
+        self.address = address(self._request)
 
     def _border(
         self, pad: AxisPad, side: int, dtype: np.dtype[Any], has_elements: bool
     ) -> tuple[int, Any]:
-        library, border = _library(), (pad.before, pad.after)[side].border
+        library, border = pad_library().c, (pad.before, pad.after)[side].border
         if border is None:
             return library.PAD_CONSTANT, ffi.NULL
         if isinstance(border, Constant):

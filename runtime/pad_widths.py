@@ -11,17 +11,14 @@ import numpy as np
 from ..dsl.diagnostics import did_you_mean
 from ..dsl.library import STANDARD
 from ..dsl.pads import AxisPad, Constant, Side, axis_in
-from .pad_kernel import STANDARD_BORDERS, Widths
-
-_MODES = {name: name for name in ("constant", *STANDARD_BORDERS)}
-_MODES |= {"edge": "replicate", "wrap": "circular"}
+from .pad_kernel import MODES
 
 
 def resolve_widths(
     widths: Any, mode: str, value: Any, axis: Any, shape: Sequence[int]
 ) -> list[AxisPad]:
-    if not isinstance(mode, str) or mode not in _MODES:
-        hint = did_you_mean(str(mode), _MODES) or f"choose from {', '.join(_MODES)}"
+    if not isinstance(mode, str) or mode not in MODES:
+        hint = did_you_mean(str(mode), MODES) or f"choose from {', '.join(MODES)}"
         raise ValueError(f"unknown mode {mode!r}; {hint}")
     if isinstance(widths, Mapping):
         widths, axis = listed_by_axis(widths, axis)
@@ -32,12 +29,12 @@ def resolve_widths(
     if mode == "constant":
         borders = [[Constant(v) for v in pair] for pair in _pairs(value, len(axes), "values")]
     elif value is None or (np.ndim(value) == 0 and value == 0):
-        borders = [[STANDARD[_MODES[mode]]] * 2] * len(axes)
+        borders = [[STANDARD[MODES[mode]]] * 2] * len(axes)
     else:
         raise ValueError(f"the mode {mode!r} takes no value")
     pads = [
         AxisPad(a, shape[a], *map(Side, pair, by))
-        for a, pair, by in zip(axes, width_pairs(widths, len(axes)), borders, strict=True)
+        for a, pair, by in zip(axes, _width_pairs(widths, len(axes)), borders, strict=True)
     ]
     for pad in pads:
         pad.check()
@@ -48,24 +45,18 @@ def listed_by_axis(widths: Mapping[Any, Any], axis: Any) -> tuple[Any, Any]:
     """Widths by axis as the arguments `widths` and `axis`."""
     if axis is not None:
         raise TypeError("widths by axis leave nothing for `axis` to pick")
-    return tuple(width_pairs(w, 1)[0] for w in widths.values()), tuple(widths)
+    pairs = ((w, w) if type(w) is int else w for w in widths.values())
+    return [w if _is_pair(w) else _width_pairs(w, 1)[0] for w in pairs], tuple(widths)
 
 
-def width_pairs(widths: Any, count: int) -> Widths:
-    # The usual spellings first: broadcasting them would take longer than a short pad.
-    match widths:
-        case int() if type(widths) is int:
-            return [(widths, widths)] * count
-        case [before, after] if type(before) is type(after) is int:
-            return [(before, after)] * count
-        case [*rows] if len(rows) == count and all(map(_is_pair_of_integers, rows)):
-            return list(map(tuple, rows))
+def _is_pair(widths: Any) -> bool:
+    """Broadcasting one would take longer than a short pad."""
+    return type(widths) in (tuple, list) and [*map(type, widths)] == [int, int]
+
+
+def _width_pairs(widths: Any, count: int) -> list[tuple[int, int]]:
     pairs = _pairs(widths, count, "widths")
     return [(_integer(before, "a width"), _integer(after, "a width")) for before, after in pairs]
-
-
-def _is_pair_of_integers(row: Any) -> bool:
-    return type(row) in (tuple, list) and len(row) == 2 and type(row[0]) is type(row[1]) is int
 
 
 def _pairs(given: Any, count: int, what: str) -> list[list[Any]]:

@@ -4,38 +4,32 @@ from __future__ import annotations
 
 import copy
 import functools
+import marshal
 import math
 import os
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from marshal import dumps
-from operator import add
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy import empty, ndarray
 
 from ..dsl.ir import Array
-from ..dsl.layout import Shape
-from ..dsl.pads import WIDEST, AxisPad, Constant, PadError, Side, SizedPad
+from ..dsl.pads import AxisPad, Constant, PadError, Side, SizedPad
 from ..dsl.values import Context
 from .arrays import checked_destination, to_array
 from .export_files import cmake_files, symbol_prefix
 from .files import write_files
 from .machine import checked_threads
-from .pad_kernel import PadRequest, generate_source
-from .pad_widths import listed_by_axis, resolve_widths, width_pairs
+from .pad_kernel import PadRequest, generate_source, pad_library
+from .pad_widths import listed_by_axis, resolve_widths
 
 Resolver = Callable[[Sequence[int]], list[AxisPad]]
-T = TypeVar("T")
 _REMEMBERED = 1024
-_ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")  # as in `np.pad`, the result keeps Fortran's
-# A short pad is all overhead, so a call that equals an earlier one costs one look-up and one call
-# of C. The entry has the request, the result's shape, and the value, since -0.0 equals 0.0.
-_calls: dict[Hashable, tuple[PadRequest, Shape, Any]] = {}
-_requests: dict[Hashable, PadRequest] = {}  # these serve any shape and widths
+# The whole of `pad` in C, once the first call has loaded that. It returns None where it refuses.
+_attempt: Callable[..., Array | None] = lambda *_: None  # noqa: E731
 
 
 def pad(
@@ -54,72 +48,47 @@ def pad(
     `axis` picks the axes that they are for. `mode` is constant, reflect, symmetric, replicate (or
     edge) or circular (or wrap). `value` fills a constant border, and may be pairs like `widths`.
     """
+    y = _attempt(x, widths, mode, value, axis, out, threads)
+    return _pad_any(x, (widths, mode, value, axis), out, threads) if y is None else y
+
+
+def _pad_any(x: Any, arguments: tuple[Any, ...], out: Array | None, threads: int | None) -> Array:
+    """For the spellings that C does not read, and for mistakes."""
+    global _attempt
     if type(x) is not ndarray:
-        x = as_plain_array(x, "x")
+        return pad(
+            as_plain_array(x, "x"), *arguments[:3], axis=arguments[3], out=out, threads=threads
+        )
     try:
-        frozen = _frozen(widths) if type(widths) is list else widths
-        call: Hashable = (frozen, mode, axis, threads, x.shape, x.dtype)
-        seen = _calls.get(call)
-    except TypeError:  # something cannot be hashed
-        call = seen = None
-    if seen:
-        request, shape, same_value = seen
-        if value is same_value and (out is None or _can_hold(out, x)):
-            y = empty(shape, x.dtype, _ORDERS[x.flags.fnc]) if out is None else out
-            if request.forward(request.pointer, id(x), id(y)):
-                return y
+        widths, mode, value, axis = _built_in(arguments)
+    except ValueError:
+        return Pad(functools.partial(resolve_widths, *arguments))(x, out=out, threads=threads)
     if type(widths) is dict:
         widths, axis = listed_by_axis(widths, axis)
-    key = _key((mode, value, axis, threads), x)
-    known = _requests.get(key)
-    resized = known and _resized(known, widths)
-    if resized and (result := _attempt(resized, x, out)) is not None:
-        request, y = resized, result
-    else:
-        pads = resolve_widths(widths, mode, value, axis, x.shape)
-        request, y = _pad_checked(pads, x, out, checked_threads(threads))
-    if key and request is not known:
-        _remember(_requests, key, request)
-    if key and call and isinstance(value, int | float | np.generic):
-        _remember(_calls, call, (request, y.shape, value))
+    _attempt = pad_library().pad
+    y: Array | None = _attempt(x, widths, mode, value, axis, out, threads)
+    if y is None:
+        y = _pad_of(marshal.dumps((widths, mode, value, axis), 2))(x, out=out, threads=threads)
     return y
 
 
-def _frozen(widths: list[Any]) -> tuple[Any, ...]:
-    return tuple(map(tuple, widths) if widths and type(widths[0]) is list else widths)
-
-
-def _resized(request: PadRequest, widths: Any) -> PadRequest | None:
-    pairs = width_pairs(widths, len(request.widths))
-    if any(abs(before) > WIDEST or abs(after) > WIDEST for before, after in pairs):
-        return None
-    return request.with_widths(pairs)
-
-
-def _key(arguments: tuple[Any, ...], x: Array) -> Hashable:
-    """Marshalled, lists can be keys, and neither 1.0 passes for 1 nor -0.0 for 0.0.
-
-    None for anything but plain numbers and containers of them.
-    """
-    try:
-        # NumPy's values marshal as bare bytes, so no key is made of them and they never match.
-        if (key := (dumps(arguments, 2), x.ndim, x.dtype)) in _requests:
-            return key
-        return dumps(_built_in(arguments), 2), x.ndim, x.dtype
-    except ValueError:
-        return None
+@functools.lru_cache(_REMEMBERED)
+def _pad_of(arguments: bytes) -> Pad:
+    """Marshalled, lists can be keys, and neither 1.0 passes for 1 nor -0.0 for 0.0."""
+    return Pad(functools.partial(resolve_widths, *marshal.loads(arguments)))
 
 
 def _built_in(value: Any) -> Any:
-    if isinstance(value, ndarray | np.generic) and value.dtype.kind in "biufc":
-        value = value.tolist()
-    if type(value) in (list, tuple):
-        return type(value)(map(_built_in, value))
+    """`value` in Python's own numbers and containers. ValueError if it is made of anything else."""
+    if value is None or type(value) in (bool, int, float, complex, str):
+        return value
+    if type(value) in (list, tuple, range):
+        return (list if type(value) is list else tuple)(map(_built_in, value))
     if type(value) is dict:
         return dict(map(_built_in, value.items()))
-    if value is not None and type(value) not in (bool, int, float, complex, str):
-        raise ValueError
-    return value
+    if isinstance(value, ndarray | np.generic) and np.can_cast(value.dtype, complex):
+        return value.tolist()
+    raise ValueError
 
 
 class Pad:
@@ -127,7 +96,6 @@ class Pad:
 
     def __init__(self, resolve: Resolver, sized: SizedPad | None = None) -> None:
         self.resolve, self.sized = resolve, sized
-        self._calls: dict[Hashable, tuple[PadRequest, Shape]] = {}
         self._requests: dict[Hashable, PadRequest] = {}
         self._reads_length = sized is not None and any("n" in line.names() for line in sized.lines)
 
@@ -155,19 +123,11 @@ class Pad:
     def __call__(self, x: Any, *, out: Array | None = None, threads: int | None = None) -> Array:
         if type(x) is not ndarray:
             x = as_plain_array(x, "x")
-        call = (x.shape, x.dtype, threads)
-        if (seen := self._calls.get(call)) and (out is None or _can_hold(out, x)):
-            request, shape = seen
-            y = empty(shape, x.dtype, _ORDERS[x.flags.fnc]) if out is None else out
-            if request.forward(request.pointer, id(x), id(y)):
-                return y
-        known = self._recall(x.shape, x.dtype, threads, False)
-        if known and (result := _attempt(known, x, out)) is not None:
-            request, y = known, result
-        else:
+        request = self._recall(x.shape, x.dtype, threads, False)
+        y: Array | None = request.forward(request.address, x, out) if request else None
+        if y is None:
             request, y = _pad_checked(self.resolve(x.shape), x, out, checked_threads(threads))
             self._keep(request, x.shape, x.dtype, threads, False)
-        _remember(self._calls, call, (request, y.shape))
         return y
 
     def output_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
@@ -193,13 +153,13 @@ class Pad:
             dy = dy.astype(np.float32 if dy.dtype.type is np.float32 else np.float64)
         dx = empty(shape, dy.dtype)
         request = self._recall(shape, dy.dtype, threads, True)
-        if request and request.adjoint(request.pointer, id(dx), id(dy)):
+        if request and request.adjoint(request.address, dy, dx) is not None:
             return dx
         pads = [_without_values(pad) for pad in self.resolve(shape)]
         if dy.shape != (expected := _padded_shape(pads, shape)):
             raise ValueError(f"dy has the shape {dy.shape}, but the padded array {expected}")
         request = PadRequest(pads, dy.ndim, dy.dtype, checked_threads(threads), dy.size > 0)
-        _require(request.adjoint(request.pointer, id(dx), id(dy)), shape)
+        _require(request.adjoint(request.address, dy, dx), shape)
         self._keep(request, shape, dy.dtype, threads, True)
         return dx
 
@@ -239,7 +199,9 @@ class Pad:
 
     def _keep(self, request: PadRequest, shape: tuple[int, ...], *rest: Hashable) -> None:
         is_for_one_shape = self._reads_length or request.is_for_one_shape
-        _remember(self._requests, (shape if is_for_one_shape else len(shape), rest), request)
+        if len(self._requests) >= _REMEMBERED:
+            self._requests.clear()
+        self._requests[shape if is_for_one_shape else len(shape), rest] = request
 
 
 def as_plain_array(value: Any, what: str) -> Array:
@@ -247,24 +209,6 @@ def as_plain_array(value: Any, what: str) -> Array:
     array = to_array(value, what)
     is_half = str(getattr(value, "dtype", "")) == "torch.float16"
     return array.astype(np.float16) if is_half else array
-
-
-def _attempt(request: PadRequest, x: Array, out: Array | None) -> Array | None:
-    """The result, or None where the checked way has to find it or to explain what is wrong."""
-    if out is None:
-        try:
-            out = empty([*map(add, x.shape, request.growth)], x.dtype, _ORDERS[x.flags.fnc])
-        except ValueError:
-            return None
-    elif not _can_hold(out, x):
-        return None
-    return out if request.forward(request.pointer, id(x), id(out)) else None
-
-
-def _can_hold(out: Any, x: Array) -> bool:
-    """C checks the shape."""
-    is_alike = type(out) is ndarray and out.dtype == x.dtype
-    return is_alike and out.flags.writeable and not np.may_share_memory(x, out)
 
 
 def _pad_checked(
@@ -275,18 +219,18 @@ def _pad_checked(
         raise PadError(f"an array of the shape {shape} is too large to exist")
     # Memory comes first: evaluating a border that is too wide for it would take long.
     if out is None:
-        y = empty(shape, x.dtype, _ORDERS[x.flags.fnc])
+        y = empty(shape, x.dtype, "F" if x.flags.fnc else "C")
     else:
-        y = checked_destination(out, shape, x.dtype)
+        y = checked_destination(out, shape, x.dtype).view(x.dtype)  # C compares them by identity
     request = PadRequest(pads, x.ndim, x.dtype, threads, y.size > 0)
     if out is not None and np.may_share_memory(x, y):
         x = x.copy()
-    _require(request.forward(request.pointer, id(x), id(y)), x.shape)
+    _require(request.forward(request.address, x, y), x.shape)
     return request, y if out is None else out
 
 
-def _require(is_done: int, shape: tuple[int, ...]) -> None:
-    if not is_done:  # all else has been checked
+def _require(result: Array | None, shape: tuple[int, ...]) -> None:
+    if result is None:  # all else has been checked
         raise PadError(f"an array of the shape {shape} is too large to pad")
 
 
@@ -306,9 +250,3 @@ def _without_values(pad: AxisPad) -> AxisPad:
 
 def _resolve_definition(sized: SizedPad, shape: Sequence[int]) -> list[AxisPad]:
     return sized.resolve(Context(), shape)
-
-
-def _remember(entries: dict[Hashable, T], key: Hashable, entry: T) -> None:
-    if len(entries) >= _REMEMBERED:
-        entries.clear()
-    entries[key] = entry

@@ -10,8 +10,8 @@ typedef struct {
     const char *doc;
 } method;
 
-#define BY_POSITION(function) {#function, (void (*)(void))function, 0x80, NULL}
-#define WITH_KEYWORDS(function, doc) {#function, (void (*)(void))function, 0x82, doc}
+#define BY_POSITION(function) { #function, (void (*)(void))function, 0x80, NULL }
+#define WITH_KEYWORDS(function, doc) { #function, (void (*)(void))function, 0x82, doc }
 
 static inline const uintptr_t *tuple_items(uintptr_t tuple) {
     return (const uintptr_t *)(tuple + (uintptr_t)python->tuple_bytes);

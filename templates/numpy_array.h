@@ -14,7 +14,21 @@ typedef struct {
     int flags;
 } numpy_array;
 
-enum { NUMPY_ALIGNED = 0x100, NUMPY_WRITEABLE = 0x400 };
+enum { NUMPY_C_ORDER = 1, NUMPY_FORTRAN_ORDER = 2, NUMPY_ALIGNED = 0x100, NUMPY_WRITEABLE = 0x400 };
+
+/* The front of a dtype, as it is from NumPy 2 on. */
+typedef struct {
+    const void *scalar_type;
+    char letters[4];
+    int number;
+    uint64_t flags;
+    ptrdiff_t element_bytes;
+} numpy_dtype;
+
+/* Booleans, integers, reals and complex numbers come first, but for float16. */
+static inline int holds_numbers(const numpy_dtype *dtype) {
+    return (dtype->number >= 0 && dtype->number <= 16) || dtype->number == 23;
+}
 
 /* The array at `object`, or NULL if its type is not exactly `ndarray`. */
 static inline const numpy_array *as_numpy_array(uintptr_t object, int64_t header_bytes,

@@ -3,11 +3,14 @@
 import itertools
 import os
 import signal
+import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
+from numpy._core.multiarray import get_handler_name
 from support.pads import MODES, NUMPY_MODES, assert_same, numpy_pad, random_array, random_case
 
 import cellc
@@ -224,6 +227,8 @@ X = np.arange(4, dtype=np.uint8)
         ((X[None], 2**40, "reflect"), {}, ValueError, "too large to exist"),
         ((X, 2**50, "reflect"), {}, MemoryError, "allocate"),
         ((X, 1.5), {}, TypeError, "a width must be an integer"),
+        ((X, 1.0), {}, TypeError, "a width must be an integer"),
+        ((X, (True, 1)), {}, TypeError, "a width must be an integer"),
         ((X, "1"), {}, TypeError, "a width must be an integer"),
         ((X, (1, 2, 3)), {}, ValueError, "one pair"),
         ((X[None], ((1, 2), (3,))), {}, TypeError, "a width must be an integer"),
@@ -256,3 +261,58 @@ def test_known_widths_are_checked_against_each_new_shape():
         cellc.pad(np.ones(9), widths, mode)
         with pytest.raises(ValueError, match=r"nothing to read|negative"):
             cellc.pad(np.ones(3), widths, mode)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_borders_of_many_periods(mode):
+    generator = np.random.default_rng(6)
+    for rank, dtype in itertools.product([1, 2, 3] * 12, ["u1", "f4", "S3"]):
+        x = random_array(generator, tuple(generator.integers(1, 5, rank)), dtype)
+        widths = generator.choice([0, 1, 9, 17, 26, 40, 1000 if rank == 1 else 33], (rank, 2))
+        expected = numpy_pad(x, widths.tolist(), mode)
+        assert_same(cellc.pad(x, widths, mode), expected)
+        out = np.empty(expected.shape[::-1], dtype).T[::-1]
+        assert_same(cellc.pad(x, widths, mode, out=out), expected)
+
+
+def test_a_wide_border_may_be_cropped_or_meet_a_constant():
+    x = np.arange(12.0).reshape(3, 4)
+    for widths in ((90, -2), (90, -50), (-50, 90), (-4, 90)):
+        expected = numpy_pad(x, [(0, 0), widths], "reflect")
+        assert_same(cellc.pad(x, widths, "reflect", axis=1), expected)
+    mixed = cellc.loads("""pad Mixed {
+        axis 0: before 2 by constant(7), after 50 by circular
+        axis 1: before 60 by symmetric, after 3 by constant(9)
+    }""").Mixed()
+    rows = np.pad(np.pad(x, ((0, 50), (0, 0)), "wrap"), ((2, 0), (0, 0)), constant_values=7)
+    columns = np.pad(rows, ((0, 0), (60, 0)), "symmetric")
+    assert_same(mixed(x), np.pad(columns, ((0, 0), (0, 3)), constant_values=9))
+
+
+def test_the_memory_of_large_results_is_reused_only_once_they_are_gone():
+    x = np.arange(5 * 2**20)
+    first = cellc.pad(x, 1)
+    place, view = first.ctypes.data, first[1:-1]
+    del first
+    second = cellc.pad(-x, 1)
+    assert_same(view, x)
+    del view
+    third = cellc.pad(x, 2, "edge")
+    assert third.ctypes.data == place and third.flags.owndata
+    assert_same(third, np.pad(x, 2, "edge"))
+    third.resize(x.size * 2, refcheck=False)
+    assert_same(third[2 : x.size + 2], x)
+    assert_same(second[1:-1], -x)
+    assert get_handler_name() == get_handler_name(np.ones(x.size)) == "default_allocator"
+
+
+def test_no_reference_is_kept_or_lost():
+    x, out, widths = np.ones(3), np.empty(5), [[1, 1]]
+    cellc.pad(x, widths, value=2.5)
+    before = [sys.getrefcount(item) for item in (x, out, widths)]
+    for _ in range(3):
+        made = weakref.ref(cellc.pad(x, widths, value=2.5))
+        assert made() is None and cellc.pad(x, widths, "edge", out=out) is out
+        with pytest.raises(ValueError, match="expected"):
+            cellc.pad(x, 2, out=out)
+    assert [sys.getrefcount(item) for item in (x, out, widths)] == before
