@@ -5,7 +5,8 @@ import sys
 
 from . import avx2
 
-OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# Without bytecode, a new process would compile cellc's Python again, but not a peer's.
+OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 wanted = {name: value for name, value in os.environ.items() if name not in OVERRIDES}
 if avx2.OPTION in sys.argv:

@@ -3,65 +3,102 @@
 from __future__ import annotations
 
 import io
+import itertools
 import math
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ..dsl.ir import Array, describe
 from ..dsl.layout import Shape
 from ..runtime.extras import naming_extras
+from .blocks import Source
 
 with naming_extras():
     import soundfile  # type: ignore[import-untyped]
 
 
-@dataclass(frozen=True)
 class Sound:
-    samples: Array  # (time, channels), from -1 to 1
-    rate: int
+    """A file that is read from its start to its end."""
 
-    @staticmethod
-    def read(path: Path, dtype: str) -> Sound:
-        encoded = io.BytesIO(path.read_bytes())
+    def __init__(self, file: Any, dtype: str) -> None:
+        self._file, self._dtype = file, dtype
+        self.length: int = file.frames
+        self.rate: int = file.samplerate
+
+    def read(self, count: int) -> Array:
+        """The next (count, channels) samples, from -1 to 1. Silence follows the last."""
+        samples: Array = self._file.read(count, self._dtype, always_2d=True, fill_value=0)
+        return samples
+
+    def as_source(self, shape: Shape, in_frames: bool) -> Source:
+        """Its inputs are (T, N, *shape)."""
+        channels, size = self._file.channels, math.prod(shape)
+        if size == 1 or in_frames:
+            frame, batch = size, channels
+        elif size == channels:
+            frame, batch = 1, 1
+        else:
+            raise ValueError(
+                f"the cell takes {describe(shape)} at each step, but the sound has "
+                f"{channels} channel{'s' * (channels > 1)}\n"
+                f"help: to give it {size} consecutive samples at a time, add --frames"
+            )
+
+        def read(start: int, stop: int) -> list[Array]:
+            frames = self.read((stop - start) * frame).reshape(-1, frame, channels)
+            return [frames.transpose(0, 2, 1).reshape(len(frames), batch, *shape)]
+
+        return Source(-(-self.length // frame), batch, 0, read)
+
+
+@contextmanager
+def open_sound(path: Path, dtype: str) -> Iterator[Sound]:
+    with path.open("rb") as file:
+        # The header of a pipe may not know its length.
+        encoded = os.dup(file.fileno()) if file.seekable() else io.BytesIO(file.read())
         try:
-            return Sound(*soundfile.read(encoded, dtype=dtype, always_2d=True))
+            with soundfile.SoundFile(encoded) as opened:
+                yield Sound(opened, dtype)
         except soundfile.LibsndfileError as error:
             raise ValueError(f"cannot read {path} as sound: {error.error_string}") from None
 
-    def write(self, file: BinaryIO) -> None:
-        # Through memory, as soundfile hides the errors of a Python file, such as a full disk.
-        encoded = io.BytesIO()
-        soundfile.write(encoded, self.samples, self.rate, format="WAV", subtype="FLOAT")
-        file.write(encoded.getbuffer())
 
-    def as_input(self, shape: Shape, in_frames: bool) -> Array:
-        """(T, N, *shape). The last frame is filled with silence."""
-        length, channels = self.samples.shape
-        size = math.prod(shape)
-        if size == 1 or in_frames:
-            filled = np.pad(self.samples, ((0, -length % size), (0, 0)))
-            frames = filled.reshape(-1, size, channels).transpose(0, 2, 1)
-            return frames.reshape(len(frames), channels, *shape)
-        if size == channels:
-            return self.samples.reshape(length, 1, *shape)
+def as_samples(output: Array, frame: int) -> Array:
+    """`output` is (T, N, ...), and each step stands for `frame` samples."""
+    steps, batch, *shape = output.shape
+    if math.prod(shape) % frame:
         raise ValueError(
-            f"the cell takes {describe(shape)} at each step, but the sound has "
-            f"{channels} channel{'s' * (channels > 1)}\n"
-            f"help: to give it {size} consecutive samples at a time, add --frames"
+            f"an output of {describe(tuple(shape))} for every {frame} samples is not sound\n"
+            "help: write it to a .npy file"
         )
+    channels = batch * math.prod(shape) // frame
+    samples = output.reshape(steps, channels, frame).transpose(0, 2, 1)
+    return samples.reshape(steps * frame, channels)
 
-    def from_output(self, output: Array, frame: int) -> Sound:
-        """`output` is (T, N, ...), and each step stands for `frame` samples."""
-        steps, batch, *shape = output.shape
-        if math.prod(shape) % frame:
-            raise ValueError(
-                f"an output of {describe(tuple(shape))} for every {frame} samples is not sound\n"
-                "help: write it to a .npy file"
-            )
-        channels = batch * math.prod(shape) // frame
-        samples = output.reshape(steps, channels, frame).transpose(0, 2, 1)
-        kept = samples.reshape(steps * frame, channels)[: len(self.samples)]
-        return Sound(kept.astype(np.float32), self.rate)
+
+def write_sound(file: BinaryIO, parts: Iterable[Array], length: int, rate: int) -> None:
+    """Writes the first `length` samples of the parts, which are (time, channels)."""
+    parts = iter(parts)
+    first = next(parts)
+    form = {"samplerate": rate, "channels": first.shape[1], "format": "WAV", "subtype": "FLOAT"}
+    # By its descriptor, as soundfile hides the errors of a Python file, such as a full disk.
+    with _writing(file):
+        sound = soundfile.SoundFile(os.dup(file.fileno()), "w", **form)
+    with sound:
+        for part in itertools.chain([first], parts):
+            with _writing(file):
+                sound.write(part[: length - sound.frames].astype(np.float32, copy=False))
+
+
+@contextmanager
+def _writing(file: BinaryIO) -> Iterator[None]:
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        os.write(file.fileno(), b"\0")  # fails with the cause, which libsndfile does not name
+        raise OSError(f"cannot write the sound: {error.error_string}") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +21,16 @@ def read_arrays(path: Path) -> Array | dict[str, Array]:
             return dict(archive)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot read {path} as NumPy's {path.suffix}: {error}") from None
+
+
+def write_in_parts(file: BinaryIO, length: int, parts: Iterable[Array]) -> None:
+    """As `np.save` of the parts, joined along their first axis to this length."""
+    for number, part in enumerate(parts):
+        if number == 0:
+            descr, shape = np.lib.format.dtype_to_descr(part.dtype), (length, *part.shape[1:])
+            header = {"descr": descr, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(np.ascontiguousarray(part).data)
 
 
 def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:

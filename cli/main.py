@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -22,6 +24,7 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # the last collection would be a fifteenth of a short run
     arguments = _parser().parse_args(argv)
     with contextlib.suppress(AttributeError):  # only a real stream can be reconfigured
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

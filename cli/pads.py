@@ -79,12 +79,13 @@ def run(pad: Pad, arguments: Namespace, source: str, target: str) -> None:
     apply = functools.partial(pad, threads=arguments.threads)
     with replacing(arguments.output) as file:
         if source == ".wav":
-            from .audio import Sound  # soundfile is an extra
+            from .audio import open_sound, write_sound  # soundfile is an extra
 
-            sound = Sound.read(arguments.input, arguments.dtype)
-            padded = {"y": np.stack([apply(channel) for channel in sound.samples.T], -1)}
+            with open_sound(arguments.input, arguments.dtype) as sound:
+                samples = sound.read(sound.length)
+            padded = {"y": np.stack([apply(channel) for channel in samples.T], -1)}
             if target == ".wav":
-                Sound(padded["y"], sound.rate).write(file)
+                write_sound(file, [padded["y"]], len(padded["y"]), sound.rate)
                 return
         else:
             found = read_arrays(arguments.input)

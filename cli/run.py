@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from ..codegen.program import forward_program
 from ..dsl import build
-from ..dsl.assembly import looks_ahead
 from ..dsl.diagnostics import did_you_mean
 from ..dsl.ir import Array, DType, Graph, Node, describe
 from ..dsl.library import formula
@@ -20,15 +18,12 @@ from ..dsl.traverse import is_summary
 from ..dsl.values import as_node
 from ..runtime.files import replacing
 from ..runtime.module import Module
-from ..runtime.signature import LAYOUTS, Request, Signature
+from ..runtime.signature import LAYOUTS
 from . import options, pads
-from .files import read_arrays, write_archive
-from .terminal import progress
+from .blocks import Source, array_source, joined, run_in_blocks
+from .files import read_arrays, write_archive, write_in_parts
 
 _FORMATS = (".npy", ".npz", ".wav")
-# A few hundredths of a second: long enough to run at full speed, short enough for Ctrl-C.
-_BLOCK_MULTIPLY_ADDS = 2**30
-_LEAST_STEP_COST = 4096
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -71,8 +66,8 @@ def run(arguments: Namespace) -> int:
         if source == ".wav":
             _run_on_sound(module, given, names, arguments, file)
         else:
-            outputs = _run_in_blocks(module, read_inputs(graph, arguments.input), given)
-            _write_arrays(file, target, {name: outputs[name] for name in names})
+            arrays = array_source(module, read_inputs(graph, arguments.input), given)
+            _write_arrays(module, arrays, given, names, target, file)
     return 0
 
 
@@ -124,11 +119,21 @@ def _only_input(graph: Graph) -> Node:
     return next(iter(graph.inputs.values()))
 
 
-def _write_arrays(file: BinaryIO, target: str, outputs: Mapping[str, Array]) -> None:
+def _write_arrays(
+    module: Module,
+    source: Source,
+    given: Mapping[str, object],
+    names: list[str],
+    target: str,
+    file: BinaryIO,
+) -> None:
+    graph, blocks = module.cell.graph, run_in_blocks(module, source, given)
     if target == ".npz":
-        write_archive(file, outputs)
+        write_archive(file, joined(blocks, names, graph, source))
+    elif source.time_axis == 0 and not is_summary(graph.outputs[names[0]]):
+        write_in_parts(file, source.steps, (block[names[0]] for block in blocks))
     else:
-        np.save(file, next(iter(outputs.values())))
+        np.save(file, joined(blocks, names, graph, source)[names[0]])
 
 
 def _run_on_sound(
@@ -138,45 +143,18 @@ def _run_on_sound(
     arguments: Namespace,
     file: BinaryIO,
 ) -> None:
-    from .audio import Sound  # soundfile is an extra
+    from .audio import as_samples, open_sound, write_sound  # soundfile is an extra
 
     graph, target = module.cell.graph, _format(arguments.output)
     shape = _only_input(graph).shape
     if target == ".wav" and is_summary(output := graph.outputs[names[0]]):
         raise ValueError(f"one value of {describe(output.shape)} for a whole file is not sound")
-    sound = Sound.read(arguments.input, arguments.dtype)
-    outputs = _run_in_blocks(module, [sound.as_input(shape, arguments.frames)], given)
-    if target == ".wav":
-        frame = math.prod(shape) if arguments.frames else 1
-        sound.from_output(outputs[names[0]], frame).write(file)
-    else:
-        _write_arrays(file, target, {name: outputs[name] for name in names})
-
-
-def _run_in_blocks(
-    module: Module, inputs: Sequence[Array], given: Mapping[str, object]
-) -> dict[str, Array]:
-    """What one call returns, by name. Between blocks there is a chance to show progress or stop."""
-    graph = module.cell.graph
-    # Checked whole, so that a message has the shapes that are in the file.
-    signature = Signature(forward_program(graph).arguments, module.layout, module.dtype)
-    extent, request = signature.check(Request(inputs, given=given), has_time=True)
-    steps, batch = extent.counts
-    cost = max(1, batch) * max(module.cell.multiply_adds, _LEAST_STEP_COST)
-    block = max(1, _BLOCK_MULTIPLY_ADDS // cost)
-    if steps <= block or looks_ahead(graph):
-        return _by_name(graph, module(*request.inputs, given=given)[0])
-    axis = {"TNC": 0, "NTC": int(extent.batch is not None), "NCT": -1}[module.layout]
-    cuts = range(block, steps, block)
-    blocks, state = [], None
-    with progress(steps) as advance:
-        for parts in zip(*(np.split(x, cuts, axis) for x in request.inputs), strict=True):
-            outputs, state = module(*parts, state=state, given=given)
-            blocks.append(_by_name(graph, outputs))
-            advance(parts[0].shape[axis])
-    stepwise = [name for name, node in graph.outputs.items() if not is_summary(node)]
-    return blocks[-1] | {name: np.concatenate([b[name] for b in blocks], axis) for name in stepwise}
-
-
-def _by_name(graph: Graph, outputs: Array) -> dict[str, Array]:
-    return dict(zip(graph.outputs, outputs if len(graph.outputs) > 1 else [outputs], strict=True))
+    with open_sound(arguments.input, arguments.dtype) as sound:
+        source = sound.as_source(shape, arguments.frames)
+        if target == ".wav":
+            frame = math.prod(shape) if arguments.frames else 1
+            blocks = run_in_blocks(module, source, given)
+            parts = (as_samples(block[names[0]], frame) for block in blocks)
+            write_sound(file, parts, sound.length, sound.rate)
+        else:
+            _write_arrays(module, source, given, names, target, file)

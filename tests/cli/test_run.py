@@ -1,6 +1,8 @@
 """`run` against SciPy's filter, which the cell here computes."""
 
+import resource
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import scipy.signal
 import soundfile
 from support.cells import cell_text
 
-from cellc.cli import run
+from cellc.cli import blocks
 
 SMOOTH = cell_text(
     "input x[I]",
@@ -31,7 +33,7 @@ def smooth(x, axis=0):
 
 @pytest.fixture(autouse=True)
 def files(command, monkeypatch):
-    monkeypatch.setattr(run, "_BLOCK_MULTIPLY_ADDS", 14 * run._LEAST_STEP_COST)
+    monkeypatch.setattr(blocks, "_BLOCK_MULTIPLY_ADDS", 14 * blocks._LEAST_STEP_COST)
     Path("a.cell").write_text(PAIR + SMOOTH)
     np.savez("w.npz", keep=0.5)
     np.save("x.npy", SAMPLES[..., None])
@@ -124,11 +126,52 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(command, arguments, me
     assert sorted(Path().iterdir()) == before and Path("y.npy").read_text() == "old"
 
 
+@pytest.mark.parametrize("length", [0, 1, 50])
+def test_sound_of_any_length_becomes_sound_or_arrays(command, length):
+    soundfile.write("x.wav", SAMPLES[:length], 22050)
+    for output in ("y.wav", "y.npy", "y.npz"):
+        assert command(*RUN, "x.wav", "-o", output) == (0, "", "")
+    expected = smooth(SAMPLES)[:length]
+    np.testing.assert_allclose(soundfile.read("y.wav")[0], expected, atol=1e-6)
+    np.testing.assert_allclose(np.load("y.npy")[..., 0], expected, atol=1e-6)
+    with np.load("y.npz") as outputs:
+        np.testing.assert_allclose(outputs["y"][..., 0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".wav"])
+def test_a_long_file_is_never_whole_in_memory(command, monkeypatch, suffix):
+    arguments = (*RUN, f"x{suffix}", "-o", f"y{suffix}")
+    assert command(*arguments).status == 0  # compiles
+    monkeypatch.setattr(blocks, "_BLOCK_MULTIPLY_ADDS", 10_000 * blocks._LEAST_STEP_COST)
+    x = np.zeros((1_000_000, 2), np.float32)
+    np.save("x.npy", x[..., None])
+    soundfile.write("x.wav", x, 22050)
+    tracemalloc.start()
+    try:
+        assert command(*arguments).status == 0
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 4
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("output", ["y.npy", "y.wav"])
+def test_a_write_that_fails_half_way_says_why_and_leaves_nothing(command, output):
+    assert command(*RUN, "x.wav", "-o", "compiled.npy").status == 0
+    before, limits = sorted(Path().iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
+    try:
+        status, _, err = command(*RUN, "x.wav", "-o", output)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and "File too large" in err
+    assert sorted(Path().iterdir()) == before
+
+
 def test_ctrl_c_leaves_no_output(command, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(np, "save", interrupt)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", interrupt)
     before = sorted(Path().iterdir())
     assert command(*RUN, "x.npy", "-o", "y.npy") == (130, "", "")
     assert sorted(Path().iterdir()) == before
