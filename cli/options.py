@@ -19,6 +19,7 @@ from ..runtime.cell import Cell
 from ..runtime.machine import find_options
 from ..runtime.module import Module
 from ..runtime.weights import read_weights
+from .conversions import kept_conversion
 
 STANDARD_LIBRARY = Path("std")
 # Groups of options, for `refuse`.
@@ -137,7 +138,11 @@ def converted_model(arguments: Namespace) -> Conversion:
     states = {} if arguments.stateless else assignments(arguments.state, "--state") or None
     # A name is either a size's or an input's, and the importer knows which.
     values = defined_values(arguments, STANDARD)
-    return convert(arguments.file, states=states, sizes=values, constants=values)
+    return kept_conversion(
+        arguments.file,
+        (states, arguments.defines),
+        lambda: convert(arguments.file, states=states, sizes=values, constants=values),
+    )
 
 
 def chosen_cell(arguments: Namespace) -> Cell:

@@ -3,6 +3,7 @@ import onnx
 import pytest
 from support.onnx_models import assert_close, model_of, normal
 
+from cellc.cli import options
 from cellc.cli.main import main
 
 TEXT = """test (float[N, width] x, float[N, width] p, float gain)
@@ -26,6 +27,25 @@ def test_a_model_and_its_conversion_run_alike():
     assert main(["run", "sum.onnx", "x.npy", "-o", "b.npy", *FACTS]) == 0
     expected = normal(4, 2, 3).cumsum(0) * normal(3) / 2
     assert_close([np.load("a.npy"), np.load("b.npy")], [expected, expected])
+
+
+def test_a_model_is_converted_once(monkeypatch):
+    assert main(["run", "sum.onnx", "x.npy", "-o", "a.npy", *FACTS]) == 0
+    monkeypatch.setattr(options, "convert", None)
+    assert main(["run", "sum.onnx", "x.npy", "-o", "b.npy", *FACTS]) == 0
+    np.testing.assert_array_equal(np.load("a.npy"), np.load("b.npy"))
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_other_weights_or_facts_are_converted_again(tmp_path, is_external):
+    storage = {"save_as_external_data": is_external, "location": "w.bin", "size_threshold": 0}
+    for weight, gain in [(2, 1), (3, 1), (3, 5)]:
+        (tmp_path / "w.bin").unlink(missing_ok=True)
+        onnx.save(model_of(TEXT, w=np.full(3, weight, np.float32)), "sum.onnx", **storage)
+        assert (tmp_path / "w.bin").exists() == is_external
+        facts = ["-D", "width=3", "-D", f"gain={gain}", "--state", "p=q"]
+        assert main(["run", "sum.onnx", "x.npy", "-o", "y.npy", *facts]) == 0
+        assert_close([np.load("y.npy")], [normal(4, 2, 3).cumsum(0) * weight * gain])
 
 
 def test_check_and_show_take_a_model(capsys):
