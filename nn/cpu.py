@@ -46,8 +46,8 @@ class CpuRunner(TensorRunner):
         self, program: Program, layout: str, real: torch.dtype, device: torch.device
     ) -> None:
         super().__init__(program, layout, real, device)
-        weights = sum(param.leaf.size for param in self.program.graph.params.values())
-        self._fewest_packed = _fewest_packed_rows(weights)
+        self._weights = sum(param.leaf.size for param in program.graph.params.values())
+        self._is_backward = any(argument.is_gradient for argument in program.arguments)
         self._built = functools.cache(self._build)
 
     def function(self, extent: Extent) -> Function:
@@ -69,8 +69,15 @@ class CpuRunner(TensorRunner):
             kernel.raise_for(status)
 
     def _chosen(self, extent: Extent) -> tuple[Function, Kernel]:
-        steps, batch = extent.counts
-        return self._built(steps * batch >= self._fewest_packed)
+        return self._built(self._repays_packing(*extent.counts))
+
+    def _repays_packing(self, steps: int, batch: int) -> bool:
+        if self._weights <= 4096:  # it costs next to nothing, and one library is enough
+            return True
+        if self._is_backward:
+            return steps * batch >= 40
+        # Unpacked weights hurt most in the time loop, and a copy costs more past the caches.
+        return steps >= 20 or steps * batch >= (40 if self._weights < 1 << 20 else 128)
 
     def _build(self, packs: bool) -> tuple[Function, Kernel]:
         is_double = self.real == torch.float64
@@ -130,13 +137,6 @@ def _declaration(
 
 def _plain(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.resolve_neg().contiguous()
-
-
-def _fewest_packed_rows(weights: int) -> int:
-    """Over how many steps, of all sequences, packing repays its cost."""
-    if weights <= 4096:  # it costs next to nothing, and one library is enough
-        return 0
-    return 40 if weights < 2 << 20 else 200  # past the caches, a copy costs more
 
 
 def _generate_source() -> str:
