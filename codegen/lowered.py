@@ -66,7 +66,7 @@ class ScatterTotal(Accumulator):
 class OuterTotal(Accumulator):
     """Of [batch..., depth..., rows...] times [batch..., depth..., columns...].
 
-    The result is [batch, rows, padded columns].
+    The result is [batch, rows, columns].
     """
 
     batch_rank: int

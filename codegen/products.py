@@ -120,16 +120,15 @@ def is_param(node: Node) -> bool:
 
 
 def borrow_panels(graph: Graph, lanes: int) -> Graph:
-    """Plain matrices of params are read in place, if no vector would run off their ends."""
+    """Plain matrices of params are read in place, unless they are narrower than one tile."""
 
     def can_borrow(segment: Node, signal: Node) -> bool:
         source, layout = build.source_and_layout(segment)
         if not is_param(source) or len(layout.shape) != 2 or len(signal.shape) != 1:
             return False
         by_dots = layout.strides[0] == build.source_and_layout(signal)[1].strides[0] == 1
-        return layout.shape[1] % (DOT_COLUMNS if by_dots else lanes) == 0 and (
-            by_dots or layout.strides[1] == 1
-        )
+        is_wide = layout.shape[1] >= (DOT_COLUMNS if by_dots else lanes)
+        return is_wide and (by_dots or layout.strides[1] == 1)
 
     def borrow(node: Node, args: tuple[Node, ...]) -> Node | None:
         match node, args:
@@ -179,7 +178,7 @@ def _outer_total(
             _picked(left, axes.batch, axes.depth, axes.rows),
             _picked(right, axes.batch, axes.depth, axes.columns),
         ),
-        shape=axes.result_shape(round_up(axes.count(axes.columns), lanes)),
+        shape=axes.result_shape(axes.count(axes.columns)),
         dtype=DType.REAL,
         rate=Rate.TOTAL,
     )

@@ -150,7 +150,7 @@ def plan_borrowing_product(
     for segment in panels.args:
         w, (depth, columns) = storage.read(segment, here), segment.shape
         by_dots = w.strides[0] == a.strides[0] == 1
-        yield Multiply(
+        whole = Multiply(
             a=replace(a, strides=(0, a.buffer.stride, *a.strides)),
             w=replace(w, strides=(0, 0, w.strides[0])),
             out=Access(out, first_column, (0, out.stride, 0)),
@@ -159,11 +159,17 @@ def plan_borrowing_product(
             repeats=1,
             rows=None,
             depth=depth,
-            vectors=-(-columns // options.lanes),
+            vectors=columns // options.lanes,
             panel_stride=w.strides[1] if by_dots else panel_vectors(options) * options.lanes,
             origin=node.origin,
             dotted_columns=columns if by_dots else 0,
         )
+        yield whole
+        # The last vector overlaps the one before, as nothing may be read past a param's end.
+        if columns % options.lanes and not by_dots:
+            last = columns - options.lanes
+            moved = (replace(part, offset=part.offset + last) for part in (whole.w, whole.out))
+            yield replace(whole, w=next(moved), out=next(moved), vectors=1)
         first_column += columns
 
 
@@ -189,7 +195,7 @@ def plan_outer_total(
         repeats=1,
         rows=count,
         depth=None,
-        vectors=columns // options.lanes,
+        vectors=ceil_div(columns, options.lanes),
         panel_stride=panel_vectors(options) * options.lanes,
         origin=node.origin,
     )

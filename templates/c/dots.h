@@ -32,10 +32,12 @@ INLINE void dot_tile(const product *p, ptrdiff_t first, ptrdiff_t column, int ro
                       sums[row][2], sums[row][3]);
 }
 
-/* `w_panel` is the distance between columns, whose count is a multiple of DOT_COLUMNS. */
+/* `w_panel` is the distance between columns, which are at least DOT_COLUMNS. The last tile may
+   overlap the one before. */
 INLINE void multiply_by_dots(product p, ptrdiff_t columns) {
     for (ptrdiff_t k = 0; k < columns; k += DOT_COLUMNS) {
-        const ptrdiff_t column = p.backwards ? columns - DOT_COLUMNS - k : k;
+        const ptrdiff_t last = columns - DOT_COLUMNS, passed = k < last ? k : last;
+        const ptrdiff_t column = p.backwards ? last - passed : passed;
         ptrdiff_t row = 0;
         for (; row + DOT_ROWS <= p.rows; row += DOT_ROWS) dot_tile(&p, row, column, DOT_ROWS);
         if (p.rows - row == 2) dot_tile(&p, row, column, 2);

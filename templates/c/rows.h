@@ -254,7 +254,9 @@ INLINE const void *unhoisted(const void *p) {
 }
 
 INLINE void add_reals(real *to, const real *from, ptrdiff_t size) {
-    for (ptrdiff_t k = 0; k < size; k += LANES) v_store(to + k, v_add(v_load(to + k), v_load(from + k)));
+    ptrdiff_t k = 0;
+    for (; k + LANES <= size; k += LANES) v_store(to + k, v_add(v_load(to + k), v_load(from + k)));
+    if (k < size) v_store_first(to + k, v_add(v_load_first(to + k, (int)(size - k)), v_load(from + k)), (int)(size - k));
 }
 
 /* Runs a phase's two sweeps, side by side if there is a team. Their products then stay whole. */
