@@ -74,7 +74,7 @@ def render_plan(
         narrow=narrow,
         has_shared_products=any(isinstance(item, Multiply) and item.is_shared for item in work),
         has_products=any(isinstance(item, Multiply) for item in work),
-        has_totals=any(isinstance(item, Multiply) and item.summed is None for item in work),
+        goes_across=any(isinstance(w, Multiply) and (w.summed is None or w.in_slabs) for w in work),
         has_dots=any(isinstance(item, Multiply) and item.dotted_columns for item in work),
         waves=[section.wave for section in plan.sections if section.wave],
         header=header,

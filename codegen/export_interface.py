@@ -127,7 +127,7 @@ def frame_bytes(plan: Plan) -> int:
     """At least those of the kernel's frame."""
     slots = plan.group_rows * (scope_bytes(plan, Scope.SLOT) + _BYTES_A_SLOT)
     rows = plan.chunk_rows * (scope_bytes(plan, Scope.ROW) + _BYTES_A_ROW)
-    return slots + rows + alignment(plan) + _FIXED_BYTES
+    return slots + rows + scope_bytes(plan, Scope.TOTAL) + alignment(plan) + _FIXED_BYTES
 
 
 def state_bytes(plan: Plan) -> int:

@@ -135,6 +135,7 @@ class Multiply:
     strips: tuple[int, ...] = ()  # the widths of its tiles, where it is inlined for one row
     is_shared: bool = False  # large enough for threads to divide its columns
     dotted_columns: int = 0  # if w lies column by column, `panel_stride` apart: how many there are
+    in_slabs: bool = False  # w lies row by row, and is too large to be walked down its columns
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,7 @@ def plan_borrowing_product(
     for segment in panels.args:
         w, (depth, columns) = storage.read(segment, here), segment.shape
         by_dots = w.strides[0] == a.strides[0] == 1
+        is_large = segment.size * options.real_bytes > 2 * options.target.level2_bytes
         whole = Multiply(
             a=replace(a, strides=(0, a.buffer.stride, *a.strides)),
             w=replace(w, strides=(0, 0, w.strides[0])),
@@ -163,13 +164,14 @@ def plan_borrowing_product(
             panel_stride=w.strides[1] if by_dots else panel_vectors(options) * options.lanes,
             origin=node.origin,
             dotted_columns=columns if by_dots else 0,
+            in_slabs=is_large and not by_dots,
         )
         yield whole
         # The last vector overlaps the one before, as nothing may be read past a param's end.
         if columns % options.lanes and not by_dots:
             last = columns - options.lanes
             moved = (replace(part, offset=part.offset + last) for part in (whole.w, whole.out))
-            yield replace(whole, w=next(moved), out=next(moved), vectors=1)
+            yield replace(whole, w=next(moved), out=next(moved), vectors=1, in_slabs=False)
         first_column += columns
 
 

@@ -18,6 +18,7 @@ from support.random_cells import random_cell
 from support.standalone import run_standalone
 from support.toolchains import QUICK_FLAGS, TARGETS
 
+import cellc
 from cellc.codegen.program import Use
 
 SANITIZERS = (*QUICK_FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -77,7 +78,17 @@ def test_sanitizers_find_nothing(seed):
     ids=["unpacked under sanitizers", "borrowing on neon"],
 )
 def test_params_read_in_place_give_the_same_gradient(target, flags, options, seed):
-    module = random_cell(seed, smooth=True).compile(seed=seed, dtype="float64")
+    assert_same_gradient(random_cell(seed, smooth=True), target, flags, options, seed)
+
+
+@pytest.mark.usefixtures("quick_builds")
+@pytest.mark.parametrize(("I", "H"), [(13, 7), (1031, 45)], ids=["small", "past the cache"])
+def test_params_of_no_whole_vectors_are_read_and_written_within_bounds(I, H):
+    assert_same_gradient(cellc.std.GRU(I=I, H=H), "avx2", SANITIZERS, {"packs": False}, 0)
+
+
+def assert_same_gradient(cell, target, flags, options, seed):
+    module = cell.compile(seed=seed, dtype="float64")
     inputs, keywords = random_call(module.cell, seed, 9, 13)
     y, state, pull = module.vjp(*inputs, **keywords)
     arrays = arrays_of((y, state))  # serve as their own gradients

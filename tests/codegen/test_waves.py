@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 from support.comparisons import arrays_of, random_call
+from support.exports import NATIVE, check_export
 from support.standalone import run_standalone
-from support.toolchains import QUICK_FLAGS, TARGETS
+from support.toolchains import QUICK_FLAGS, TARGETS, require
 
 import cellc
 from cellc.codegen.planner import make_plan
@@ -108,3 +109,9 @@ def test_every_target(target):
     expected = arrays_of(module.reference(*inputs, **keywords))
     for array, wanted in zip(found, expected.values(), strict=True):
         np.testing.assert_allclose(array, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("compiler", "target"), [("cc", "native"), ("clang", "portable")])
+def test_exports(compiler, target, tmp_path):
+    cell = cellc.std.LSTM(I=5, H=132)
+    check_export(cell, tmp_path, (require(compiler), *NATIVE, *SANITIZERS), target=target)

@@ -1,8 +1,8 @@
-/* Products over a chunk's rows, which add up to a gradient. Few rows make so little work for each
-   element that writing it is the limit, so it is written in long runs, and only once. */
+/* Products whose tiles go across the columns, for a matrix in the caller's own array: a gradient
+   that is written, or weights that are read. Memory delivers it fast only along its rows. */
 
 /* The last strip of a tile's rows, which need not end with a whole vector. */
-NOINLINE void total_last_strip(const product *p, ptrdiff_t rows, const real *a, const real *w, real *out, ptrdiff_t columns) {
+NOINLINE void last_strip(const product *p, ptrdiff_t rows, const real *a, const real *w, real *out, ptrdiff_t columns) {
     real sums[MOST_SUMS * LANES];
     const ptrdiff_t vectors = (columns + LANES - 1) / LANES;
     product aside = *p;
@@ -16,10 +16,9 @@ NOINLINE void total_last_strip(const product *p, ptrdiff_t rows, const real *a, 
             copy_reals(out + row * p->out_row, sums + row * aside.out_row, columns);
 }
 
-/* The result is dense: `out_row` is its number of columns. */
-NOINLINE void multiply_total(const product *p) {
+NOINLINE void multiply_across(const product *p, ptrdiff_t columns) {
     const cuts cut = cut_rows(p->rows);
-    const ptrdiff_t strip = cut.width * LANES, columns = p->out_row;
+    const ptrdiff_t strip = cut.width * LANES;
     /* So many columns of `w` stay cached while all rows pass them. */
     const ptrdiff_t band = strip * (1 + BAND_BYTES / (p->depth * strip * (ptrdiff_t)sizeof(real) + 1));
     for (ptrdiff_t first = 0; first < columns; first += band) {
@@ -28,10 +27,26 @@ NOINLINE void multiply_total(const product *p) {
         for (ptrdiff_t k = 0, row = 0; k < cut.count; k++) {
             const ptrdiff_t height = cut.height + (k < cut.taller);
             const real *const a = p->a + row * p->a_row;
-            real *const out = p->out + row * columns;
+            real *const out = p->out + row * p->out_row;
             if (strips) run_tiles(height, cut.width, p, a, p->w + first, out + first, strips, 1);
-            if (rest < stop) total_last_strip(p, height, a, p->w + rest, out + rest, stop - rest);
+            if (rest < stop) last_strip(p, height, a, p->w + rest, out + rest, stop - rest);
             row += height;
         }
+    }
+}
+
+#define SLAB_DEPTH 16
+
+/* Takes so few rows of weights at once that the processor can fetch ahead in each. */
+NOINLINE void multiply_in_slabs(const product *p) {
+    const ptrdiff_t slabs = (p->depth + SLAB_DEPTH - 1) / SLAB_DEPTH;
+    product slab = *p;
+    for (ptrdiff_t k = 0; k < slabs; k++) {
+        const ptrdiff_t first = SLAB_DEPTH * (p->backwards ? slabs - 1 - k : k);
+        slab.a = p->a + first * p->a_depth;
+        slab.w = p->w + first * p->w_depth;
+        slab.depth = p->depth - first < SLAB_DEPTH ? p->depth - first : SLAB_DEPTH;
+        slab.adds = k > 0;
+        multiply_across(&slab, p->vectors * LANES);
     }
 }
