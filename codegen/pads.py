@@ -17,7 +17,7 @@ def mover_sizes(element_sizes: Sequence[int]) -> dict[str, object]:
     return {
         "exact_sizes": (1, 2, 4, 8, 16),
         "lane_sizes": element_sizes,
-        "framed_widths": [1, 2, 3],  # those of convolutions; other widths are loops
+        "framed_widths": [1, 2, 3, 4],  # those of convolutions; other widths are loops
         "vector_bytes": 32,
         "long_bytes": 32768,  # from here on the C library's memcpy is the faster
     }

@@ -44,7 +44,7 @@ typedef void visitor(const job *work, const box *at, const loop *loops);
 struct job {
     visitor *visit;
     visitor *visit_rows; /* if set, takes boxes that span the last axis and are not constant */
-    const void *rows;    /* what `visit_rows` knows of that axis */
+    const void *rows;    /* what a visitor knows of that axis */
     const char *source;
     char *destination;
     ptrdiff_t element_bytes;

@@ -316,3 +316,33 @@ def test_no_reference_is_kept_or_lost():
         with pytest.raises(ValueError, match="expected"):
             cellc.pad(x, 2, out=out)
     assert [sys.getrefcount(item) for item in (x, out, widths)] == before
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_many_small_arrays_leave_their_neighbours_alone(mode):
+    generator = np.random.default_rng(7)
+    for rank, dtype in itertools.product([1, 2, 3] * 8, ["u1", "u2", "S3", "f4", "f8", "c16"]):
+        slab = generator.integers(2, [12, 9, 5][rank - 1], rank)
+        widths = [(0, 0), *generator.integers([-1, 0], 4, (rank, 2)).tolist()]
+        x = random_array(
+            generator, (generator.integers(300, 303) + 9000 // slab.prod(), *slab), dtype
+        )
+        value = 77 if mode == "constant" else 0
+        expected = numpy_pad(x, widths, mode, value)
+        block = np.ones((len(x) + 2, *expected.shape[1:]), dtype)
+        cellc.pad(x, widths, mode, value, out=block[1:-1])
+        assert_same(block, np.pad(expected, [(1, 1)] + [(0, 0)] * rank, constant_values=1))
+
+
+def test_many_small_arrays_with_their_own_borders_on_threads():
+    framed = cellc.loads("""
+        fn every_other(i, n) = 2 * i % n
+        pad Framed {
+            axis -1: before 2 by constant(7), after 3 by every_other
+            axis -2: both 1 by constant(9)
+        }
+    """).Framed()
+    x = random_array(np.random.default_rng(8), (101, 103, 5, 6), "f4")
+    rows = np.pad(x[..., [*range(6), 0, 2, 4]], [(0, 0)] * 3 + [(2, 0)], constant_values=7)
+    expected = np.pad(rows, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=9)
+    assert_same(framed(x, threads=3), expected)
