@@ -25,11 +25,6 @@ typedef struct {
     ptrdiff_t element_bytes;
 } numpy_dtype;
 
-/* Booleans, integers, reals and complex numbers come first, but for float16. */
-static inline int holds_numbers(const numpy_dtype *dtype) {
-    return (dtype->number >= 0 && dtype->number <= 16) || dtype->number == 23;
-}
-
 /* The array at `object`, or NULL if its type is not exactly `ndarray`. */
 static inline const numpy_array *as_numpy_array(uintptr_t object, int64_t header_bytes,
                                                 uintptr_t ndarray) {

@@ -13,6 +13,11 @@ static const numpy_dtype *dtype_of(const numpy_array *array) {
     return (const numpy_dtype *)((const char *)array->dtype + host->header_bytes);
 }
 
+/* Booleans, integers, reals and complex numbers come first, but for float16. */
+static int holds_numbers(const numpy_dtype *dtype) {
+    return (dtype->number >= 0 && dtype->number <= 16) || dtype->number == 23;
+}
+
 /* `result` if the run is done; the caller's reference to it is given up. */
 static uintptr_t outcome(int run, uintptr_t result) {
     if (run > 0) return result;

@@ -54,6 +54,7 @@ static int copy_by(crew by, job *work) {
     frame rows;
     if (!prepare(work)) return 0;
     plan_copy(work, &rows);
+    plan_streaming(work, padded_bytes(work));
     perform_by(by, work, 0);
     return 1;
 }

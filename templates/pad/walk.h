@@ -17,7 +17,7 @@ typedef struct {
     const side *by; /* NULL inside the plain array */
 } stretch;
 
-enum { REMEMBERED = 5, BLOCK_BYTES = 65536, LINE_BYTES = 64, TILE = 32 };
+enum { REMEMBERED = 5, BLOCK_BYTES = 65536, LINE_BYTES = 64, LONG_ROW = 2048, TILE = 32 };
 
 typedef struct {
     int64_t length; /* in the plain array */
@@ -39,12 +39,16 @@ typedef struct {
     int is_inside;
 } box;
 
+/* Runs the two innermost of `loops`, and knows what `detail` points to. */
+typedef void mover(char *to, const char *from, const loop *loops, const void *detail);
+
 typedef struct job job;
 typedef void visitor(const job *work, const box *at, const loop *loops);
 struct job {
     visitor *visit;
     visitor *visit_rows; /* if set, takes boxes that span the last axis and are not constant */
     const void *rows;    /* what a visitor knows of that axis */
+    mover *move_rows;    /* if set, copies dense pieces of at least LONG_ROW bytes */
     const char *source;
     char *destination;
     ptrdiff_t element_bytes;
@@ -169,9 +173,6 @@ static inline int coalesce(const loop *loops, int rank, int is_constant, loop *f
     fewer[count] = fewer[count + 1] = once;
     return count;
 }
-
-/* Runs the two innermost of `loops`, and knows what `detail` points to. */
-typedef void mover(char *to, const char *from, const loop *loops, const void *detail);
 
 /* Runs all `count` loops. The adjoint writes to the plain array, and a pad to the padded one. */
 static void repeat(mover *move, char *to, const char *from, const loop *loops, int count,

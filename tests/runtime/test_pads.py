@@ -289,6 +289,15 @@ def test_a_wide_border_may_be_cropped_or_meet_a_constant():
     assert_same(mixed(x), np.pad(columns, ((0, 0), (0, 3)), constant_values=9))
 
 
+def test_results_larger_than_the_caches():
+    x = np.random.default_rng(9).integers(0, 256, (3, 4001, 3001), np.uint8)
+    for mode, threads in zip(MODES, (1, 2, 1, 3, 1), strict=True):
+        widths = ((0, 0), (2, 1), (5, 70))
+        assert_same(
+            cellc.pad(x, widths, mode, threads=threads), np.pad(x, widths, NUMPY_MODES[mode])
+        )
+
+
 def test_the_memory_of_large_results_is_reused_only_once_they_are_gone():
     x = np.arange(5 * 2**20)
     first = cellc.pad(x, 1)
@@ -297,9 +306,9 @@ def test_the_memory_of_large_results_is_reused_only_once_they_are_gone():
     second = cellc.pad(-x, 1)
     assert_same(view, x)
     del view
-    third = cellc.pad(x, 2, "edge")
+    third = cellc.pad(x, (2, 0), "edge")
     assert third.ctypes.data == place and third.flags.owndata
-    assert_same(third, np.pad(x, 2, "edge"))
+    assert_same(third, np.pad(x, (2, 0), "edge"))
     third.resize(x.size * 2, refcheck=False)
     assert_same(third[2 : x.size + 2], x)
     assert_same(second[1:-1], -x)
