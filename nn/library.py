@@ -18,8 +18,8 @@ from ..codegen.program import Program
 from ..dsl.ir import Graph
 from ..runtime.kernel import describe_program
 from ..runtime.signature import Extent
-from .eager import refuse_second_gradient
 from .tensors import Tensors
+from .transforms import refuse_second_gradient
 from .variant import Choices, Variant
 
 _GRAPHS: dict[str, Graph] = {}

@@ -18,8 +18,9 @@ from ..dsl.layout import Shape
 from ..runtime.cell import Cell
 from ..runtime.signature import Extent
 from . import library
-from .eager import EagerCall, is_transformed, run_transformed
+from .eager import EagerCall
 from .tensors import MOST_EXTENTS, TensorError, Tensors
+from .transforms import is_transformed, run_transformed
 from .variant import Choices
 
 _PLAIN = frozenset([Tensor, torch.nn.Parameter, type(None)])
@@ -55,7 +56,11 @@ class Operator:
         )
 
     def repeat(
-        self, module: torch.nn.Module, values: Sequence[Any], layout: str, lengths: Any = None
+        self,
+        module: torch.nn.Module,
+        values: Sequence[Any],
+        layout: str,
+        lengths: Tensor | None = None,
     ) -> Sequence[Tensor] | None:
         """The results of a call like an earlier one, or None if it needs checks or conversions."""
         if is_dynamo_compiling() or not self._seen:
@@ -88,34 +93,38 @@ class Operator:
         stored, device = model.dtype, model.device
         real = torch.float64 if stored is torch.float64 else torch.float32
         tensors = self._converted(tensors, real)
-        if self._noise or resets is not None:
+        has_extras = bool(self._noise) or resets is not None
+        if has_extras:
             extras = [
                 torch.rand(_noise_shape(*noise, layout, extent), dtype=real, device=device)
                 for noise in self._noise
             ]
             place = len(self.inputs) + len(self.givens)
             tensors[place:place] = extras if resets is None else [*extras, resets]
-        choices = layout, resets is not None, real, device, _needed(tensors)
+        choices = Choices(layout, resets is not None, real, device, _needed(tensors))
         results: Sequence[Tensor]
         if torch.compiler.is_compiling() or is_traced(tensors, device):
-            results = library.run(self.key, Choices(*choices), tensors, lengths, extent)
+            results = library.run(self.key, choices, tensors, lengths, extent)
             results = results[: len(self.outputs) + len(self.states)]
         elif is_transformed():
-            results = run_transformed(self._variants(Choices(*choices)), tensors, lengths, extent)
+            results = run_transformed(self._variants(choices), tensors, lengths, extent)
         else:
             call = self._calls(choices, extent)
             results = call.run(tensors, lengths)
-            is_as_passed = stored is real and len(tensors) == len(values) + len(self.params)
-            if call.is_direct and is_as_passed and self.inputs and (first := values[0]) is not None:
-                if len(self._seen) >= MOST_EXTENTS:
-                    self._seen.clear()
-                self._seen[layout, first.shape, choices[-1]] = call
+            if call.is_direct and self.inputs and stored is real and not has_extras:
+                self._remember(call, tensors, choices)
         if stored is not real:
             return [r.to(stored) if r.is_floating_point() else r for r in results]
         return results
 
-    def _eager_call(self, choices: tuple[Any, ...], extent: Extent) -> EagerCall:
-        return EagerCall(self._variants(Choices(*choices)), extent)
+    def _remember(self, call: EagerCall, tensors: Sequence[Any], choices: Choices) -> None:
+        """The key only has to find a likely call, as C checks all of its tensors."""
+        if len(self._seen) >= MOST_EXTENTS:
+            self._seen.clear()
+        self._seen[choices.layout, tensors[0].shape, choices.needed] = call
+
+    def _eager_call(self, choices: Choices, extent: Extent) -> EagerCall:
+        return EagerCall(self._variants(choices), extent)
 
     def _converted(self, tensors: Tensors, real: torch.dtype) -> list[Tensor | None]:
         converted = [t if t is None or t.dtype is real else t.to(real) for t in tensors]

@@ -74,6 +74,8 @@ class Recurrent(torch.nn.Module):
             raise TypeError(f"got {len(inputs)} inputs, but the cell takes {expected}")
         starts = self._ordered(state, operator.states, "state")
         givens = self._ordered(given, operator.givens, "given")
+        if lengths is not None:
+            lengths = self._exact(lengths, torch.int64, "lengths")
         results = None
         if resets is None and steps is None:
             results = operator.repeat(self, [*inputs, *givens, *starts], self._layout, lengths)
@@ -89,7 +91,7 @@ class Recurrent(torch.nn.Module):
         inputs: Sequence[Any],
         givens: list[Any],
         starts: list[Any],
-        lengths: Any,
+        lengths: Tensor | None,
         resets: Any,
         steps: int | None,
     ) -> Sequence[Tensor]:
@@ -108,8 +110,6 @@ class Recurrent(torch.nn.Module):
             if givens[k] is None and name in operator.required:
                 raise ValueError(f"the given {name} is missing: pass given={{{name!r}: ...}}")
             givens[k] = _for_each_sequence(givens[k], operator.given_shapes[k], extent.batch)
-        if lengths is not None:
-            lengths = self._exact(lengths, torch.int64, "lengths")
         if resets is not None:
             resets = self._exact(resets, torch.bool, "resets")
         return operator(self, values + givens + starts, self._layout, extent, lengths, resets)

@@ -71,7 +71,10 @@ class CudaRunner(TensorRunner):
             raise ValueError(f"a batch on a GPU has at most {_MOST_ROWS:,} sequences")
         # These keep every tensor alive until its last launch. After that the allocator may hand
         # its memory out again, but only to later work on the same stream.
-        tensors, params = [*call.reads, *others], [*map(Tensor.contiguous, call.params)]
+        tensors = [
+            t.resolve_neg() if t is not None and t.is_neg() else t for t in (*call.reads, *others)
+        ]
+        params = [*map(Tensor.contiguous, call.params)]
         lengths = None if call.lengths is None else call.lengths.contiguous()
         carried = self._arena(steps * batch, schedule.carried_size)
         arrays = self._describe(tensors, call.extent)

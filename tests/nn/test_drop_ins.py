@@ -97,6 +97,14 @@ def test_short_calls_read_larger_weights_in_place():
         assert_same([ours, theirs], lambda cell: cell(x, cell(x)), x)
 
 
+def test_larger_weights_are_packed_for_either_pass_or_both():
+    ours, theirs = cellc.nn.LSTM(19, 37), torch.nn.LSTM(19, 37)
+    theirs.load_state_dict(ours.state_dict())
+    for steps in 3, 25, 50:
+        x = random(steps, 1, 19)
+        assert_same([ours, theirs], lambda module, x=x: module(x), x)
+
+
 def test_dropout_acts_in_training_alone_and_can_be_changed():
     modules, x = both("LSTM", **LAYERS[1][1], dropout=0.5), random(N, T, I)
     assert_same([module.eval() for module in modules], lambda module: module(x), x)
