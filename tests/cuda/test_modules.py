@@ -41,6 +41,13 @@ def test_lstm_trains_as_pytorchs_does_on_the_current_stream(is_packed):
         assert gpu.stream == STREAM
 
 
+def test_a_negated_view_is_read_with_its_sign():
+    x = torch.randn(4, 2, 3, dtype=torch.complex64).conj().imag
+    with emulated_gpu(), torch.no_grad():
+        layer = cellc.nn.GRU(3, 11)
+        torch.testing.assert_close(layer(x), layer(x.resolve_neg()))
+
+
 def test_autocast_leaves_the_products_in_float32():
     case = Case.of(cellc.std.SLSTM(I=5, H=20).training_graph, 3, 2)
     with emulated_gpu(), torch.autocast("cpu"):
