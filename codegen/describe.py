@@ -90,6 +90,7 @@ def _work(work: Work) -> str:
             size = f"[{work.rows or 'rows'}, {work.depth or 'rows'}] by {work.vectors} vectors"
             times = "".join(f"{count} x " for count in loops if count > 1)
             a, w, out = (access.buffer.name for access in (work.a, work.w, work.out))
+            a = f"input {work.source.argument.name}, in place" if work.source else a
             return f"product {times}{size}: {a} @ {w} -> {out}"
         case Pack():
             source, panels = work.source.buffer.name, work.panels.buffer.name

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .describe import describe_plan
-from .loops import all_values
+from .loops import accesses_of
 from .narrow import Narrow
-from .plan import Access, Buffer, Multiply, Plan, Scope, Stage
+from .plan import Buffer, Multiply, Plan, Scope, Stage
 from .planner import make_plan
 from .printer import offset, print_stage
 from .program import Port, Program
@@ -77,6 +77,7 @@ def render_plan(
         goes_across=any(isinstance(w, Multiply) and (w.summed is None or w.in_slabs) for w in work),
         has_dots=any(isinstance(item, Multiply) and item.dotted_columns for item in work),
         waves=[section.wave for section in plan.sections if section.wave],
+        line_vectors=options.line_vectors,
         header=header,
         literal=functools.partial(literal, is_double=options.is_double),
         print_stage=functools.partial(print_stage, options=options),
@@ -100,8 +101,6 @@ def _headers(target: str, narrow: Narrow | None) -> list[str]:
 
 def _buffers_of(stage: Stage) -> list[tuple[Buffer, bool]]:
     """Each buffer that a stage touches, and whether it writes there."""
-    written = [store.access for store in stage.stores]
-    accesses = [value for value in all_values(stage.stores) if isinstance(value, Access)] + written
-    accesses += [access.lookup.index for access in accesses if access.lookup]
-    targets = {access.buffer for access in written}
-    return [(buffer, buffer in targets) for buffer in dict.fromkeys(a.buffer for a in accesses)]
+    targets = {store.access.buffer for store in stage.stores}
+    buffers = dict.fromkeys(access.buffer for access in accesses_of(stage))
+    return [(buffer, buffer in targets) for buffer in buffers]

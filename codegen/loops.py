@@ -67,6 +67,12 @@ def all_values(stores: Sequence[Store]) -> list[Value]:
     return postorder(roots, lambda value: value.args if isinstance(value, Apply) else ())
 
 
+def accesses_of(stage: Stage) -> list[Access]:
+    loads = [value for value in all_values(stage.stores) if isinstance(value, Access)]
+    direct = loads + [store.access for store in stage.stores]
+    return direct + [access.lookup.index for access in direct if access.lookup]
+
+
 def instruction_count(stores: Sequence[Store]) -> int:
     return len(stores) + sum(map(operation_cost, all_values(stores)))
 

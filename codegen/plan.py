@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from ..dsl.ir import Origin
@@ -136,6 +136,7 @@ class Multiply:
     is_shared: bool = False  # large enough for threads to divide its columns
     dotted_columns: int = 0  # if w lies column by column, `panel_stride` apart: how many there are
     in_slabs: bool = False  # w lies row by row, and is too large to be walked down its columns
+    source: Port | None = None  # the caller's array, if `a` is read there and has no buffer
 
 
 @dataclass(frozen=True)
@@ -224,6 +225,10 @@ class Sweep:
     reverse: bool = False
 
 
+def sections_of(phases: Iterable[Iterable[Sweep]]) -> list[Section]:
+    return [section for phase in phases for sweep in phase for section in sweep.sections]
+
+
 @dataclass(frozen=True, order=True)
 class Tile:
     """`rows` by `vectors` accumulators, `splits` times over, each taking every so many terms."""
@@ -240,6 +245,7 @@ class Tiling:
     widths: tuple[int, ...]  # of a tile of 1, 2, ... rows, in vectors
     tiles: tuple[Tile, ...]  # those chosen among at run time
     inlined: tuple[Tile, ...]
+    prefetches: bool  # tall tiles read too few streams of weights to keep main memory busy
 
 
 @dataclass(frozen=True)
@@ -264,7 +270,11 @@ class Plan:
 
     @property
     def sections(self) -> list[Section]:
-        return [section for phase in self.phases for sweep in phase for section in sweep.sections]
+        return sections_of(self.phases)
+
+    @property
+    def reads_in_place(self) -> bool:
+        return any(isinstance(w, Multiply) and w.source for s in self.sections for w in s.work)
 
     def with_sections(self, change: Callable[[Section], Section]) -> Plan:
         phases = tuple(

@@ -12,6 +12,7 @@ from ..dsl.ir import Assemble, Leaf, Node, Rate, Role
 from ..dsl.layout import Layout
 from ..dsl.operations import IDENTITIES
 from . import tiles
+from .in_place import with_inputs_in_place
 from .loops import instruction_count, plan_stage
 from .lower import lower
 from .lowered import Accumulator, Assign, Emit, OuterTotal, Panels, Product, base
@@ -29,6 +30,7 @@ from .plan import (
     Sweep,
     Transfer,
     Work,
+    sections_of,
 )
 from .program import Port, Program
 from .stages import Task, Term, Write, group_tasks, reads
@@ -56,7 +58,8 @@ def with_single_step(plan: Plan, sweep: Sweep) -> tuple[Plan, tuple[Section, ...
     There are none unless the step is so cheap that the work around it would show.
     """
     options = plan.options
-    if not _suits_a_single_row([w for section in sweep.sections for w in section.work], options):
+    work = [item for section in sweep.sections for item in section.work]
+    if plan.reads_in_place or not _suits_a_single_row(work, options):
         return plan, ()
     step = tuple(Section(_with_inlined_products(s.work, options)) for s in sweep.sections)
     products = _products([*plan.sections, *step])
@@ -83,9 +86,18 @@ class _Planner:
         totals = tuple(
             storage.of(node, FINISH) for node in storage.nodes if isinstance(node, Accumulator)
         )
-        sections = [section for phase in phases for sweep in phase for section in sweep.sections]
-        buffers = tuple(storage.buffers.values())
+        step_cost = 1 + _total_cost(sections_of(phases), options)
+        phases = tuple(
+            tuple(with_inputs_in_place(s, step_cost, options) for s in p) for p in phases
+        )
+        sections = sections_of(phases)
+        in_place = {product.a.buffer for product in _products(sections) if product.source}
+        buffers = tuple(buffer for buffer in storage.buffers.values() if buffer not in in_place)
         group_rows, chunk_rows = _row_counts(sections, buffers, options)
+        # A chunk should read whole cache lines of steps, or all that it can if it reads in place.
+        time_last_rows = max(
+            1 if in_place else chunk_rows // _STEPS_IN_A_LINE, _rows_for_loops(sections, options)
+        )
         return Plan(
             name=self.program.graph.name,
             options=options,
@@ -98,10 +110,10 @@ class _Planner:
             finish=finish,
             tiling=tiles.choose_tiling(_products(sections), options, chunk_rows),
             group_rows=group_rows,
-            time_last_group_rows=min(group_rows, _time_last_rows(sections, chunk_rows, options)),
+            time_last_group_rows=min(group_rows, time_last_rows),
             chunk_rows=chunk_rows,
             carried_size=sum(carried.size for carried in self.carried.values()),
-            step_cost=1 + _total_cost(sections, options),
+            step_cost=step_cost,
         )
 
     def _phase(self, positions: Iterable[Position]) -> tuple[Sweep, ...]:
@@ -234,11 +246,10 @@ def _total_cost(sections: Iterable[Section], options: Options) -> int:
     return sum(_cost(work, options) for section in sections for work in section.work)
 
 
-def _time_last_rows(sections: Sequence[Section], chunk_rows: int, options: Options) -> int:
-    """Few enough that a chunk reads whole cache lines of steps, unless the loops need more."""
+def _rows_for_loops(sections: Sequence[Section], options: Options) -> int:
+    """The fewest sequences that a group needs: more, the more of the work is in loops."""
     in_loops = _total_cost((section for section in sections if section.is_loop), options)
-    for_loops = _SMALL_GROUP * in_loops // max(1, _total_cost(sections, options))
-    return max(1, chunk_rows // _STEPS_IN_A_LINE, for_loops)
+    return max(1, _SMALL_GROUP * in_loops // max(1, _total_cost(sections, options)))
 
 
 def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:
@@ -252,15 +263,10 @@ def _with_inlined_products(work: Iterable[Work], options: Options) -> tuple[Work
 
 
 def _inlined(product: Multiply, options: Options) -> Multiply:
-    is_large = _weight_bytes([product], options) > options.target.level1_bytes
+    is_large = tiles.weight_bytes([product], options) > options.target.level1_bytes
     if product.repeats > 1 or product.dotted_columns or is_large:
         return product
     return replace(product, strips=tiles.even_strips(product.vectors, 1, options))
-
-
-def _weight_bytes(products: Iterable[Multiply], options: Options) -> int:
-    matrices = {(p.out if p.summed is None else p.w).buffer for p in products}
-    return sum(buffer.size for buffer in matrices) * options.real_bytes
 
 
 def _row_counts(
@@ -275,10 +281,12 @@ def _row_counts(
         return max(1, sum(b.stride for b in buffers if b.scope is scope) * options.real_bytes)
 
     cache = options.target.level2_bytes
-    recurrent = _weight_bytes(_products(s for s in sections if s.is_loop), options)
+    recurrent = tiles.weight_bytes(_products(s for s in sections if s.is_loop), options)
     group = _LARGE_GROUP if recurrent > cache // 2 else _SMALL_GROUP
     group = min(group, max(cache // 2, recurrent) // row_bytes(Scope.SLOT))
-    budget = cache // 4 if _weight_bytes(_products(sections), options) <= cache // 2 else 4 * cache
+    budget = (
+        cache // 4 if tiles.weight_bytes(_products(sections), options) <= cache // 2 else 4 * cache
+    )
     chunk = min(_MOST_CHUNK_ROWS, max(_FEWEST_CHUNK_ROWS, group, budget // row_bytes(Scope.ROW)))
     chunk = max(1, min(chunk, _MOST_CHUNK_BYTES // row_bytes(Scope.ROW)))
     chunk = min(chunk, options.most_chunk_rows or chunk)

@@ -14,11 +14,10 @@ from .narrow import Narrow
 from .plan import Access, Buffer, Scope
 from .program import Port, Program, Use
 from .render import identifier
-from .targets import Options
+from .targets import LINE_BYTES, Options
 from .timeline import Position, place_nodes
 
 PACK, FINISH = Position(-1), Position(2**31)
-_LINE_BYTES = 64
 # Rows this far apart would all fall in the same few sets of a cache.
 _CONFLICTING_BYTES = 512
 
@@ -145,7 +144,7 @@ class Storage:
                 stride = size
             has_rows = scope in (Scope.SLOT, Scope.ROW) and self._options.lanes > 1
             if has_rows and stride * real_bytes % _CONFLICTING_BYTES == 0:
-                stride += _LINE_BYTES // real_bytes
+                stride += LINE_BYTES // real_bytes
             name = f"{identifier(_label(node)).lower()}_{len(self.buffers)}"
             holds_words = isinstance(node, Panels) and self.narrow is not None
             self.buffers[key] = Buffer(name, scope, size, stride, source, holds_words)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 KIB = 1024
+LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,10 @@ class Options:
     @property
     def lanes(self) -> int:
         return max(1, self.target.vector_bytes // self.real_bytes)
+
+    @property
+    def line_vectors(self) -> int:
+        return LINE_BYTES // (self.lanes * self.real_bytes)
 
     def with_precision(
         self, precision: str | None, may_use: Callable[[Target], bool] = lambda _: False

@@ -49,6 +49,11 @@ def even_strips(vectors: int, rows: int, options: Options) -> tuple[int, ...]:
     return tuple(stop - start for start, stop in itertools.pairwise([0, *edges]))
 
 
+def weight_bytes(products: Iterable[Multiply], options: Options) -> int:
+    matrices = {(p.out if p.summed is None else p.w).buffer for p in products}
+    return sum(buffer.size for buffer in matrices) * options.real_bytes
+
+
 def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int) -> Tiling:
     """Only the tiles that these products can reach are generated."""
     panel, most = panel_vectors(options), _most_accumulators(options)
@@ -71,7 +76,8 @@ def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int
     def tiles(sizes: Iterable[tuple[int, int]]) -> tuple[Tile, ...]:
         return tuple(sorted(_tile(rows, vectors, options) for rows, vectors in sizes))
 
-    return Tiling(panel, widths, tiles(shapes), tiles(inlined))
+    prefetches = weight_bytes(products, options) > 8 * options.target.level2_bytes
+    return Tiling(panel, widths, tiles(shapes), tiles(inlined), prefetches and options.packs)
 
 
 def _merged(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:

@@ -65,7 +65,7 @@ def _blocking(
 ) -> Blocking | None:
     """None unless the stage makes each unit of the product's signal from that unit's columns."""
     size, lanes = stage.shape[-1], options.lanes
-    is_large = product.w.buffer.size * options.real_bytes > options.target.level1_bytes
+    is_large = tiles.weight_bytes([product], options) > options.target.level1_bytes
     is_plain = not product.loops and product.repeats == 1 and product.a.strides[-1] == 1
     if not (is_large and is_plain and packs and lanes > 1 and product.depth == size >= lanes):
         return None

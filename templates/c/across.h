@@ -16,11 +16,11 @@ NOINLINE void last_strip(const product *p, ptrdiff_t rows, const real *a, const 
             copy_reals(out + row * p->out_row, sums + row * aside.out_row, columns);
 }
 
-NOINLINE void multiply_across(const product *p, ptrdiff_t columns) {
+/* About `band_bytes` of `w` stay cached while all rows pass them. */
+NOINLINE void multiply_across(const product *p, ptrdiff_t columns, ptrdiff_t band_bytes) {
     const cuts cut = cut_rows(p->rows);
     const ptrdiff_t strip = cut.width * LANES;
-    /* So many columns of `w` stay cached while all rows pass them. */
-    const ptrdiff_t band = strip * (1 + BAND_BYTES / (p->depth * strip * (ptrdiff_t)sizeof(real) + 1));
+    const ptrdiff_t band = strip * (1 + band_bytes / (p->depth * strip * (ptrdiff_t)sizeof(real) + 1));
     for (ptrdiff_t first = 0; first < columns; first += band) {
         const ptrdiff_t stop = first + band < columns ? first + band : columns;
         const ptrdiff_t strips = (stop - first) / strip, rest = first + strips * strip;
@@ -28,8 +28,8 @@ NOINLINE void multiply_across(const product *p, ptrdiff_t columns) {
             const ptrdiff_t height = cut.height + (k < cut.taller);
             const real *const a = p->a + row * p->a_row;
             real *const out = p->out + row * p->out_row;
-            if (strips) run_tiles(height, cut.width, p, a, p->w + first, out + first, strips, 1);
-            if (rest < stop) last_strip(p, height, a, p->w + rest, out + rest, stop - rest);
+            if (strips) run_tiles(height, cut.width, p, a, weights_from(p, first), out + first, strips, 1);
+            if (rest < stop) last_strip(p, height, a, weights_from(p, rest), out + rest, stop - rest);
             row += height;
         }
     }
@@ -37,16 +37,23 @@ NOINLINE void multiply_across(const product *p, ptrdiff_t columns) {
 
 #define SLAB_DEPTH 16
 
+/* A slab is a part of the depth. */
+INLINE ptrdiff_t slab_count(const product *p, ptrdiff_t depth) { return (p->depth + depth - 1) / depth; }
+
+INLINE product slab_of(const product *p, ptrdiff_t number, ptrdiff_t depth) {
+    const ptrdiff_t first = depth * (p->backwards ? slab_count(p, depth) - 1 - number : number);
+    product slab = *p;
+    slab.a += first * p->a_depth;
+    slab.w += first * p->w_depth;
+    slab.depth = p->depth - first < depth ? p->depth - first : depth;
+    slab.adds = p->adds || number > 0;
+    return slab;
+}
+
 /* Takes so few rows of weights at once that the processor can fetch ahead in each. */
 NOINLINE void multiply_in_slabs(const product *p) {
-    const ptrdiff_t slabs = (p->depth + SLAB_DEPTH - 1) / SLAB_DEPTH;
-    product slab = *p;
-    for (ptrdiff_t k = 0; k < slabs; k++) {
-        const ptrdiff_t first = SLAB_DEPTH * (p->backwards ? slabs - 1 - k : k);
-        slab.a = p->a + first * p->a_depth;
-        slab.w = p->w + first * p->w_depth;
-        slab.depth = p->depth - first < SLAB_DEPTH ? p->depth - first : SLAB_DEPTH;
-        slab.adds = k > 0;
-        multiply_across(&slab, p->vectors * LANES);
+    for (ptrdiff_t k = 0; k < slab_count(p, SLAB_DEPTH); k++) {
+        const product slab = slab_of(p, k, SLAB_DEPTH);
+        multiply_across(&slab, p->vectors * LANES, BAND_BYTES);
     }
 }

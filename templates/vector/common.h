@@ -35,6 +35,15 @@ typedef float real;
 #define UNROLL_LANES
 #endif
 
+/* Asks for the line that lies `bytes` on. It need not be there. */
+INLINE void prefetch(const void *p, ptrdiff_t bytes) {
+#if defined(__GNUC__)
+    __builtin_prefetch((const void *)((uintptr_t)p + (uintptr_t)bytes));
+#else
+    (void)p, (void)bytes;
+#endif
+}
+
 /* A decaying state ends in subnormals, on which many processors are far slower. Between
    flush_begin and flush_end this thread reads and writes them as zero. */
 #if defined(__GNUC__) && defined(__SSE2__)
