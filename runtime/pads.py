@@ -56,9 +56,9 @@ def _pad_any(x: Any, arguments: tuple[Any, ...], out: Array | None, threads: int
     """For the spellings that C does not read, and for mistakes."""
     global _attempt
     if type(x) is not ndarray:
-        return pad(
-            as_plain_array(x, "x"), *arguments[:3], axis=arguments[3], out=out, threads=threads
-        )
+        x = as_plain_array(x, "x")
+        if (result := _attempt(x, *arguments, out, threads)) is not None:
+            return result
     try:
         widths, mode, value, axis = _built_in(arguments)
     except ValueError:
@@ -97,6 +97,7 @@ class Pad:
     def __init__(self, resolve: Resolver, sized: SizedPad | None = None) -> None:
         self.resolve, self.sized = resolve, sized
         self._requests: dict[Hashable, PadRequest] = {}
+        self._shapes: dict[tuple[int, ...], tuple[int, ...]] = {}
         self._reads_length = sized is not None and any("n" in line.names() for line in sized.lines)
 
     @staticmethod
@@ -131,7 +132,11 @@ class Pad:
         return y
 
     def output_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
-        return _padded_shape(self.resolve(shape), shape)
+        shape = tuple(shape)
+        if (padded := self._shapes.get(shape)) is None:
+            padded = _padded_shape(self.resolve(shape), shape)
+            _remember(self._shapes, shape, padded)
+        return padded
 
     def vjp(self, x: Any, *, threads: int | None = None) -> tuple[Array, Callable[[Any], Array]]:
         """The padded array, and the function from its gradient to that of `x`."""
@@ -199,9 +204,7 @@ class Pad:
 
     def _keep(self, request: PadRequest, shape: tuple[int, ...], *rest: Hashable) -> None:
         is_for_one_shape = self._reads_length or request.is_for_one_shape
-        if len(self._requests) >= _REMEMBERED:
-            self._requests.clear()
-        self._requests[shape if is_for_one_shape else len(shape), rest] = request
+        _remember(self._requests, (shape if is_for_one_shape else len(shape), rest), request)
 
 
 def as_plain_array(value: Any, what: str) -> Array:
@@ -250,3 +253,9 @@ def _without_values(pad: AxisPad) -> AxisPad:
 
 def _resolve_definition(sized: SizedPad, shape: Sequence[int]) -> list[AxisPad]:
     return sized.resolve(Context(), shape)
+
+
+def _remember(entries: dict[Any, Any], key: Hashable, entry: object) -> None:
+    if len(entries) >= _REMEMBERED:
+        entries.clear()
+    entries[key] = entry

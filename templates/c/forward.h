@@ -193,13 +193,13 @@ static uintptr_t forward(uintptr_t self, const uintptr_t *args, ptrdiff_t count)
 
 /* Runs a stream on the inputs in `objects`. If that succeeds, its two sets of arrays change places. */
 static int advance(host_form form, const uintptr_t *bound, uintptr_t out, uintptr_t *objects) {
-    const uintptr_t stream = bound[BOUND_STREAM];
+    const uintptr_t stream = bound[BOUND_STREAM], given = python->PyList_GetItem(stream, STREAM_GIVEN);
     const int64_t batch = form.batch, has_batch = form.has_batch;
     uintptr_t next, other;
     int status;
     if (AT_EXTRAS != AT_STATES || (INPUT_COUNT && !measure(&form, objects[AT_INPUTS])) ||
         form.batch != batch || form.has_batch != has_batch || !take_out(&form, out, objects) ||
-        !take_named(&form, python->PyList_GetItem(stream, STREAM_GIVEN), bound + BOUND_GIVENS, GIVEN_COUNT, objects + AT_GIVENS) ||
+        !take_named(&form, given, bound + BOUND_GIVENS, GIVEN_COUNT, objects + AT_GIVENS) ||
         !take_items(&form, python->PyList_GetItem(stream, STREAM_STATE), STATE_COUNT, objects + AT_STATES) ||
         !take_items(&form, python->PyList_GetItem(stream, STREAM_NEXT), STATE_COUNT, objects + AT_FINALS))
         return HOST_REFUSED;

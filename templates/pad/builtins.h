@@ -18,12 +18,16 @@ static int holds_numbers(const numpy_dtype *dtype) {
     return (dtype->number >= 0 && dtype->number <= 16) || dtype->number == 23;
 }
 
-/* `result` if the run is done; the caller's reference to it is given up. */
+static uintptr_t refusal(void) {
+    python->Py_IncRef(host->none);
+    return host->none;
+}
+
+/* What to return after a run. It takes over the reference to `result`. */
 static uintptr_t outcome(int run, uintptr_t result) {
     if (run > 0) return result;
     python->Py_DecRef(result);
-    if (run == 0) python->Py_IncRef(host->none);
-    return run == 0 ? host->none : 0;
+    return run == 0 ? refusal() : 0;
 }
 
 /* Whether all of one array lies before all of another. */
@@ -39,24 +43,24 @@ static int precedes(const numpy_array *first, const numpy_array *second, int64_t
 
 static uintptr_t pad_array(const pad_request *request, const numpy_array *x, uintptr_t out) {
     const int64_t element_bytes = request->element_bytes;
-    if (!x || x->rank != request->rank || dtype_of(x)->element_bytes != element_bytes) return outcome(0, 0);
+    if (!x || x->rank != request->rank || dtype_of(x)->element_bytes != element_bytes) return refusal();
     if (out == host->none) {
         ptrdiff_t shape[MOST_AXES];
         size_t bytes = (size_t)element_bytes;
         for (int a = 0; a < x->rank; a++) {
-            if (x->shape[a] > LARGEST / 2) return outcome(0, 0);
+            if (x->shape[a] > LARGEST / 2) return refusal();
             shape[a] = x->shape[a] + request->sides[2 * a].width + request->sides[2 * a + 1].width;
             bytes *= (size_t)shape[a];
         }
         /* As in `np.pad`, the result keeps Fortran's order. */
         const int is_fortran = (x->flags & (NUMPY_C_ORDER | NUMPY_FORTRAN_ORDER)) == NUMPY_FORTRAN_ORDER;
         out = new_array((uintptr_t)x->dtype, x->rank, shape, is_fortran, bytes);
-        if (!out) return host->PyErr_Clear(), outcome(0, 0);
+        if (!out) return host->PyErr_Clear(), refusal();
     } else {
         const numpy_array *const y = array_at(out);
         if (!y || y->rank != x->rank || y->dtype != x->dtype || !(y->flags & NUMPY_WRITEABLE) ||
             !(precedes(x, y, element_bytes) || precedes(y, x, element_bytes)))
-            return outcome(0, 0);
+            return refusal();
         python->Py_IncRef(out);
     }
     return outcome(run_forward(request, x, array_at(out)), out);
@@ -128,20 +132,21 @@ static uintptr_t pad(uintptr_t self, const uintptr_t *args, ptrdiff_t count) {
     int64_t number, threads = host->default_threads;
     uintptr_t constant = 0, result;
     (void)self, (void)count;
-    if (!x || !mode || !holds_numbers(dtype_of(x))) return outcome(0, 0);
-    if (args[THREADS] != host->none && !(take_integer(args[THREADS], &threads) && threads >= 1 && threads <= host->most_threads))
-        return outcome(0, 0);
+    if (!x || !mode || !holds_numbers(dtype_of(x))) return refusal();
+    if (args[THREADS] != host->none && !take_integer(args[THREADS], &threads)) return refusal();
+    if (threads < 1 || threads > host->most_threads) return refusal();
     take_integer(mode, &number);
     border.border = (int)number;
     if (!take_integer(args[VALUE], &number) || number != 0) {
         const uintptr_t pair[] = {args[VALUE], (uintptr_t)x->dtype};
-        if (border.border != PAD_CONSTANT) return outcome(0, 0);
+        if (border.border != PAD_CONSTANT) return refusal();
         if (!(constant = python->PyObject_Vectorcall(host->constant, pair, 2, 0))) return 0;
         if (constant == host->none) return constant;
         border.data = host->PyBytes_AsString(constant);
     }
     const pad_request request = {sides, dtype_of(x)->element_bytes, x->rank, (int)threads};
-    result = take_sides(args[WIDTHS], args[AXIS], border, x->rank, sides) ? pad_array(&request, x, args[OUT]) : outcome(0, 0);
+    const int is_taken = take_sides(args[WIDTHS], args[AXIS], border, x->rank, sides);
+    result = is_taken ? pad_array(&request, x, args[OUT]) : refusal();
     python->Py_DecRef(constant);
     return result;
 }
