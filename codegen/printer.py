@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from ..dsl.ir import Origin
 from ..dsl.operations import CHECKED_INTEGER, IDENTITIES, OPERATIONS
-from .loops import all_values, summed_axes
-from .plan import Access, Apply, Stage, Store, Value, Wave
+from .loops import accesses_of, all_values, summed_axes
+from .plan import Access, Apply, Scope, Stage, Store, Value, Wave
 from .render import comment, literal
 from .targets import Options
 
@@ -43,6 +43,7 @@ class PrintedStage:
     before: Sequence[str]
     blocks: Sequence[Block]
     after: Sequence[str]
+    prefetches: bool
 
 
 def offset(start: int, strides: Sequence[int]) -> str:
@@ -67,6 +68,12 @@ class _Printer:
         self.uses.update(store.value for store in stage.stores)
         # All loads come before the plain stores, which may overwrite a state that they read.
         self.named = {store.value for store in stage.stores if not store.combine}
+        # A tape is past the nearer caches, in runs too short for the processor to fetch ahead.
+        self.taped = [
+            access
+            for access in dict.fromkeys(accesses_of(stage))
+            if access.buffer.scope is Scope.TAPE and access.strides[-1] == 1
+        ]
         summed = [summed_axes(store, stage.shape) for store in stage.stores]
         self.across = [k for k, axes in enumerate(summed) if len(stage.shape) - 1 in axes]
         self.along = [k for k, axes in enumerate(summed) if stage.inner in axes]
@@ -88,7 +95,7 @@ class _Printer:
                 sums = [*sums[2:], _call(store.combine, sums[0], sums[1])]
             total = f"v_splat({_ACROSS_LANES[store.combine or '']}({sums[0]}))"
             after.append(self._store(store, total, Vector(0, 0, 1, False)))
-        return PrintedStage(before, blocks, after)
+        return PrintedStage(before, blocks, after, bool(self.taped))
 
     def _accumulator(self, k: int, slot: int) -> str:
         identity = IDENTITIES[self.stage.stores[k].combine or ""]
@@ -102,7 +109,11 @@ class _Printer:
             Vector(slot, first, min(self.lanes, stop - first), looped is not None)
             for slot, first in enumerate(range(start, stop, self.lanes))
         ]
-        body: list[str] = []
+        body = [
+            f"prefetch({self._address(access, vector)}, to_next_row);"
+            for access in self.taped
+            for vector in vectors[:: self.options.line_vectors]
+        ]
         texts = self._values(vectors, body)
         before, after = [], []
         for k, store in sorted(enumerate(self.stage.stores), key=lambda item: not item[1].combine):

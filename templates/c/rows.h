@@ -108,6 +108,11 @@ INLINE real *tape_row(const group *g, const chunk *c, int position, ptrdiff_t ro
     return (real *)tape.array.data + locate(tape, g, c, row);
 }
 
+INLINE ptrdiff_t tape_bytes_to_next(const group *g, const chunk *c, int position, ptrdiff_t row) {
+    const ptrdiff_t next = row + 1 < c->rows ? row + 1 : row;
+    return (tape_row(g, c, position, next) - tape_row(g, c, position, row)) * (ptrdiff_t)sizeof(real);
+}
+
 /* Integers are kept as reals, which are exact up to this. */
 #define LARGEST_INTEGER 16777216
 
