@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from ..interop.script import Conversion
-from ..runtime.cache import cached_file
+from ..runtime.cache import cached_file, source_digest
 from .files import read_arrays, write_archive
 
-_PACKAGE = Path(__file__).parent.parent
 _EXTERNAL_DATA = b"location"  # the key under which a tensor names another file
 _REST = "#"  # which is no weight's name
 
@@ -34,14 +33,9 @@ def kept_conversion(path: Path, facts: object, convert: Callable[[], Conversion]
         with entry.open("wb") as file:
             write_archive(file, weights | {_REST: np.array(json.dumps(rest).encode())})
 
-    identity = ascii([str(path), facts, hashlib.sha256(contents).hexdigest(), _converter_digest()])
+    converter = source_digest("cli", "dsl", "interop")
+    identity = ascii([str(path), facts, hashlib.sha256(contents).hexdigest(), converter])
     arrays = read_arrays(cached_file(identity, ".syntax", build))
     assert isinstance(arrays, dict)
     rest = json.loads(arrays.pop(_REST).item())
     return Conversion(weights=arrays, **rest)
-
-
-def _converter_digest() -> str:
-    files = [p for part in ("cli", "dsl", "interop") for p in (_PACKAGE / part).rglob("*.*")]
-    sources = (p.read_bytes() for p in sorted(files) if p.suffix in (".py", ".cell", ".lark"))
-    return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from importlib import resources
 from typing import Any
 
 import torch
@@ -14,15 +13,12 @@ from ..codegen.program import Argument, Program, Use
 from ..codegen.targets import Options
 from ..runtime.builtin import FUNCTION_TABLE, address, built_in, function_table
 from ..runtime.cache import built_library
-from ..runtime.kernel import Kernel, ffi, load_library, open_library
+from ..runtime.declarations import ffi
+from ..runtime.kernel import Kernel, load_library, open_library
 from ..runtime.machine import find_target
 from ..runtime.passes import Call
 from ..runtime.signature import Extent, checked_lengths
 from .tensors import TensorError, TensorRunner, element_type
-
-ffi.cdef(
-    resources.files("cellc.templates").joinpath("tensors/host_api.h").read_text(encoding="utf-8")
-)
 
 # Takes an extent, the lengths, a call's reads and params, and the program's other arguments.
 # Returns the written tensors, or a status.

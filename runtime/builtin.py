@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
-from .kernel import ffi
+from .declarations import ffi
 
 # By their places in NumPy's table.
 _NUMPY_FUNCTIONS = {

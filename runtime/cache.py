@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import platformdirs
 
+from ..dsl.syntax_cache import SYNTAX_CACHE
 from .toolchain import find_compiler
 
-_PACKAGE = Path(__file__).parent.parent
+PACKAGE = Path(__file__).parent.parent
+_SOURCE_SUFFIXES = (".py", ".h", ".j2", ".cell", ".lark")
 # The folder may be the user's own, so nothing else in it is ever counted or removed.
-_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|cubin|sum|lock|syntax|build-\w+)")
+_ENTRY = re.compile(r"[0-9a-f]{40}\.(so|cubin|sum|lock|syntax|text|build-\w+)")
 
 
 def cache_folder() -> Path:
     return Path(
         os.environ.get("CELLC_CACHE_DIR") or platformdirs.user_cache_dir("cellc")
     ).absolute()
+
+
+SYNTAX_CACHE.folder = cache_folder
 
 
 def built_library(description: str, generate: Callable[[], str], flags: Sequence[str]) -> Path:
@@ -34,7 +39,8 @@ def built_library(description: str, generate: Callable[[], str], flags: Sequence
     The flags name every instruction that the library may use, so CPUs can share a cache.
     """
     compiler = find_compiler()
-    identity = "\0".join([description, _generator_digest(), compiler.identity(flags)])
+    generator = source_digest("dsl", "codegen", "templates")
+    identity = "\0".join([description, generator, compiler.identity(flags)])
 
     def build(library: Path) -> None:
         source = library.with_name("cell.c")
@@ -66,6 +72,38 @@ def cached_file(identity: str, suffix: str, build: Callable[[Path], object]) -> 
         return build_in(_private_folder(os.getpid()))
 
 
+def cached_text(identity: str, generate: Callable[[], str]) -> str:
+    """The text that `identity` determines. It is quick to make, so no folder need be writable."""
+    path = cache_folder() / f"{_digest(identity.encode())}.text"
+    with contextlib.suppress(OSError):
+        checksum, _, kept = path.read_bytes().partition(b"\n")
+        if checksum == _digest(kept).encode():
+            return kept.decode()
+    text = generate()
+    # No lock is needed: all writers write the same bytes, and a part of them fails the checksum.
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(f"{_digest(text.encode())}\n{text}".encode())
+    return text
+
+
+@functools.cache
+def source_digest(*folders: str) -> str:
+    """Of all the source in these folders of cellc."""
+    paths = [
+        os.path.join(parent, name)
+        for folder in folders
+        for parent, _, names in os.walk(PACKAGE / folder)
+        for name in names
+        if name.endswith(_SOURCE_SUFFIXES)
+    ]
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
+    return digest.hexdigest()
+
+
 def entries() -> list[Path]:
     return sorted(path for path in cache_folder().glob("*") if _ENTRY.fullmatch(path.name))
 
@@ -79,6 +117,8 @@ def clear() -> None:
 
 
 def _build_aside(entry: Path, build: Callable[[Path], object]) -> None:
+    import tempfile  # not needed on a hit
+
     with tempfile.TemporaryDirectory(prefix=f"{entry.stem}.build-", dir=entry.parent) as aside:
         built, checksum = Path(aside, f"cell{entry.suffix}"), Path(aside, "sum")
         build(built)
@@ -98,19 +138,13 @@ def _is_whole(library: Path) -> bool:
 @functools.cache
 def _private_folder(owner: int) -> Path:
     """Stands in for a cache that cannot be written, until this process ends."""
+    import tempfile
+
     folder = tempfile.mkdtemp(prefix="cellc-")
     atexit.register(
         lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None
     )
     return Path(folder)
-
-
-@functools.cache
-def _generator_digest() -> str:
-    files = [p for part in ("dsl", "codegen", "templates") for p in (_PACKAGE / part).rglob("*.*")]
-    return _digest(
-        b"".join(p.read_bytes() for p in sorted(files) if p.suffix in (".py", ".h", ".j2"))
-    )
 
 
 def _digest(data: bytes) -> str:

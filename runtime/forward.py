@@ -16,6 +16,7 @@ import numpy as np
 from ..codegen.program import Use
 from ..dsl.ir import Array
 from .builtin import FUNCTION_TABLE, address, built_in
+from .declarations import ffi
 from .kernel import Kernel
 from .signature import Extent, Request, Signature
 
@@ -84,12 +85,13 @@ class Forward:
         batch: int | None = None,
     ) -> Callable[..., Any]:
         """`fallback` as a built-in function, which runs no Python unless it refuses a call."""
-        library = self.kernel.library
-        if not hasattr(library, "host_method"):  # a built module may lack it
+        try:
+            method = self.kernel.library.host_method(FUNCTION_TABLE, which)
+        except ffi.error:  # a built module may lack it
             return fallback
         bound = _Bound((*self._bound(batch), fallback, self._pack, stream, "out", "state", "given"))
         bound.owner = owner
-        return built_in(library.host_method(FUNCTION_TABLE, which), bound)
+        return built_in(method, bound)
 
     def step(self, *inputs: Any, state: Any = None, given: Any = None, out: Any = None) -> Result:
         return self.run(Request(inputs, state, given, out), has_time=False)

@@ -5,10 +5,8 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
-import cffi
 import numpy as np
 
 from ..codegen.program import Program
@@ -18,12 +16,10 @@ from ..dsl.limits import RUN_TIME_INTEGER
 from ..dsl.printing import show_graph
 from .arrays import aligned_bytes
 from .cache import built_library
+from .declarations import ffi
 from .machine import inherits_threads
 from .signature import LAYOUTS, Extent, Signature
 from .toolchain import BuildError
-
-ffi = cffi.FFI()
-ffi.cdef(resources.files("cellc.templates").joinpath("host_api.h").read_text(encoding="utf-8"))
 
 is_forked = ffi.new("int *", inherits_threads())
 if hasattr(os, "register_at_fork"):

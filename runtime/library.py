@@ -17,13 +17,9 @@ from ..dsl.ir import DType, Node, Rate
 from ..dsl.library import STANDARD, read_file, read_text
 from ..dsl.pads import SizedPad
 from ..dsl.statements import Definition
-from ..dsl.syntax_cache import SYNTAX_CACHE
 from ..dsl.values import Context, Thing, Value, plain
-from .cache import cache_folder
 from .cell import Cell
 from .pads import Pad
-
-SYNTAX_CACHE.folder = cache_folder
 
 
 class Member:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import marshal
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,9 @@ from ..dsl.pads import AxisPad, Constant, element_bytes
 from ..dsl.statements import Function
 from .builtin import FUNCTION_TABLE, address, built_in, function_table
 from .cache import built_library
-from .kernel import ffi, is_forked, open_library
+from .declarations import ffi
+from .kernel import is_forked, open_library
 from .machine import MOST_THREADS, find_target, usable_cpus
-
-ffi.cdef(resources.files("cellc.templates").joinpath("pad/host_api.h").read_text(encoding="utf-8"))
 
 STANDARD_BORDERS = ("reflect", "replicate", "circular", "symmetric")
 MODES = {name: name for name in ("constant", *STANDARD_BORDERS)}

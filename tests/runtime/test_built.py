@@ -11,7 +11,7 @@ from support.exports import lively_weights
 
 import cellc
 from cellc.runtime.built import FORMAT
-from cellc.runtime.kernel import ffi
+from cellc.runtime.declarations import ffi
 from cellc.runtime.toolchain import find_compiler
 
 CELL = cellc.loads("""

@@ -93,6 +93,16 @@ def test_a_truncated_library_is_built_again(workshop):
     assert workshop.builds == 2
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[:-200], lambda data: b"\xff" + data[1:]])
+def test_damaged_declarations_are_made_again(workshop, damage):
+    assert start().wait() == 0
+    (kept,) = workshop.cache.glob("*.text")
+    whole = kept.read_bytes()
+    kept.write_bytes(damage(whole))
+    assert start().wait() == 0
+    assert kept.read_bytes() == whole
+
+
 def test_a_cache_that_cannot_be_written(workshop, monkeypatch):
     # Permissions would not stop root, but nobody can make a folder inside a file.
     monkeypatch.delenv("CELLC_CACHE_DIR")
