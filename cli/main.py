@@ -6,26 +6,28 @@ import argparse
 import atexit
 import contextlib
 import gc
+import importlib
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 
 from .. import __version__
 from ..dsl.diagnostics import CellError
 from ..runtime.extras import MissingExtra
 from ..runtime.toolchain import BuildError
-from . import bench, build, cache, check, convert, run, show
 from .terminal import report
 
-# Each has a docstring of one line, `add_arguments(parser)`, and `run(arguments)` for its status.
-COMMANDS = (check, show, run, bench, build, convert, cache)
+# Modules, with a docstring of one line, `add_arguments(parser)` and `run(arguments)` for a status.
+COMMANDS = ("check", "show", "run", "bench", "build", "convert", "cache")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # more than the imports make, which leave no garbage
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # the last collection would be a fifteenth of a short run
-    arguments = _parser().parse_args(argv)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = _parser(argv).parse_args(argv)
     with contextlib.suppress(AttributeError):  # only a real stream can be reconfigured
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -52,16 +54,19 @@ def _explain(error: Exception) -> str:
             return str(error)
         case MemoryError():
             return f"out of memory: {error}".removesuffix(": ")
+    import traceback
+
     cause = traceback.format_exception_only(error)[-1].strip()
     return f"a fault in cellc itself: {cause}\nhelp: set CELLC_TRACEBACK=1 to see where"
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    """If `argv` starts with a command, the others are not loaded."""
     parser = argparse.ArgumentParser(prog="cellc", description=__doc__)
     parser.add_argument("--version", action="version", version=f"cellc {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    for name in argv[:1] if argv and argv[0] in COMMANDS else COMMANDS:
+        module = importlib.import_module(f".{name}", __package__)
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
