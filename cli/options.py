@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..codegen.targets import PRECISIONS, TARGET_NAMES, Options
 from ..dsl.cells import CellDefinition
@@ -13,13 +14,13 @@ from ..dsl.library import STANDARD, formula, read_file
 from ..dsl.pads import PadDefinition
 from ..dsl.statements import Definition
 from ..dsl.values import Context, Value
-from ..interop.models import MODEL_SUFFIXES, convert
-from ..interop.script import Conversion
 from ..runtime.cell import Cell
 from ..runtime.machine import find_options
 from ..runtime.module import Module
 from ..runtime.weights import read_weights
-from .conversions import kept_conversion
+
+if TYPE_CHECKING:
+    from ..interop.script import Conversion
 
 STANDARD_LIBRARY = Path("std")
 # Groups of options, for `refuse`.
@@ -125,14 +126,20 @@ def defined_values(arguments: Namespace, file: Mapping[str, Value]) -> dict[str,
 
 
 def is_model(arguments: Namespace) -> bool:
-    if arguments.file.suffix.lower() in MODEL_SUFFIXES:
-        return True
+    if (suffix := arguments.file.suffix.lower()) not in ("", ".cell"):
+        from ..interop.models import MODEL_SUFFIXES  # slow to import
+
+        if suffix in MODEL_SUFFIXES:
+            return True
     if arguments.state or arguments.stateless:
         raise ValueError("--state and --stateless are for ONNX files")
     return False
 
 
 def converted_model(arguments: Namespace) -> Conversion:
+    from ..interop.models import convert
+    from .conversions import kept_conversion
+
     if getattr(arguments, "cell", None):
         raise ValueError(f"--cell is for .cell files; {arguments.file} is one model")
     states = {} if arguments.stateless else assignments(arguments.state, "--state") or None

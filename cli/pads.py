@@ -5,20 +5,21 @@ from __future__ import annotations
 import functools
 from argparse import Namespace
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..dsl.cells import CellDefinition
 from ..dsl.diagnostics import CellError
-from ..dsl.drawing import draw_graph
-from ..dsl.pad_graph import pad_graph, show_pad_plan
 from ..dsl.pads import PadDefinition, SizedPad
 from ..dsl.printing import show_graph
 from ..dsl.values import Context, Value
 from ..runtime.files import replacing
-from ..runtime.pads import Pad
 from . import options
 from .files import read_arrays, write_archive
+
+if TYPE_CHECKING:
+    from ..runtime.pads import Pad
 
 
 def pad_definition(definitions: Mapping[str, Value], name: str | None) -> PadDefinition | None:
@@ -35,6 +36,8 @@ def chosen_pad(arguments: Namespace) -> Pad | None:
     definition = pad_definition(options.read_definitions(arguments.file), arguments.cell)
     if definition is None:
         return None
+    from ..runtime.pads import Pad  # the commands on cells do without it
+
     values = options.defined_values(arguments, definition.file)
     if set(values) <= set(definition.defaults):
         options.require_values(definition, missing_arguments(definition, values))
@@ -59,6 +62,9 @@ def mistakes(pad: SizedPad) -> list[CellError]:
 
 
 def show(pad: Pad, arguments: Namespace) -> str:
+    from ..dsl.drawing import draw_graph
+    from ..dsl.pad_graph import pad_graph, show_pad_plan
+
     assert pad.sized
     match arguments.stage:
         case "ir":

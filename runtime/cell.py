@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -11,7 +10,6 @@ import numpy as np
 from ..dsl import stack as stacks
 from ..dsl.build import constant_value
 from ..dsl.instances import SizedCell, exposed_states, is_layered
-from ..dsl.interpreter import draw_weights
 from ..dsl.ir import Array, Contract, Graph, Rate
 from ..dsl.layout import Shape
 from ..dsl.traverse import walk
@@ -118,9 +116,11 @@ class Cell:
             raise ValueError("pass weights or a seed, not both")
         if weights is None and seed is None and self.graph.params:
             raise ValueError(f"{self} needs weights: pass weights=, or seed= for random ones")
-        found: Mapping[str, Any]
-        found = draw_weights(self.graph, seed or 0) if weights is None else read_weights(weights)
-        return Module(self, found, settings)
+        if weights is not None:
+            return Module(self, read_weights(weights), settings)
+        from ..dsl.interpreter import draw_weights
+
+        return Module(self, draw_weights(self.graph, seed or 0), settings)
 
 
 def stack(cell: Cell, layers: int = 1, bidirectional: bool = False, dropout: float = 0.0) -> Cell:

@@ -19,7 +19,6 @@ from ..dsl.layout import Shape
 from .forward import Forward, Result
 from .kernel import Kernel, generate_source, load_library
 from .machine import checked_threads, runnable_options, usable_cpus
-from .reference import reference
 from .signature import Request, Signature, check_layout
 from .stream import Stream
 from .weights import checked_weights
@@ -185,6 +184,8 @@ class Module:
         steps: int | None = None,
     ) -> Result:
         """The same call, answered in float64 by the interpreter."""
+        from .reference import reference
+
         request = Request(inputs, state, given, out, lengths, resets, steps)
         return reference(self.cell.graph, self._weights, self._forward.signature, request)
 

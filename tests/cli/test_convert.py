@@ -3,7 +3,6 @@ import onnx
 import pytest
 from support.onnx_models import assert_close, model_of, normal
 
-from cellc.cli import options
 from cellc.cli.main import main
 
 TEXT = """test (float[N, width] x, float[N, width] p, float gain)
@@ -31,7 +30,7 @@ def test_a_model_and_its_conversion_run_alike():
 
 def test_a_model_is_converted_once(monkeypatch):
     assert main(["run", "sum.onnx", "x.npy", "-o", "a.npy", *FACTS]) == 0
-    monkeypatch.setattr(options, "convert", None)
+    monkeypatch.setattr("cellc.interop.models.convert", None)
     assert main(["run", "sum.onnx", "x.npy", "-o", "b.npy", *FACTS]) == 0
     np.testing.assert_array_equal(np.load("a.npy"), np.load("b.npy"))
 
