@@ -20,12 +20,10 @@ from .terminal import report
 # Modules, with a docstring of one line, `add_arguments(parser)` and `run(arguments)` for a status.
 COMMANDS = ("check", "show", "run", "bench", "build", "convert", "cache")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports these signals
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # more than the imports make, which leave no garbage
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    atexit.register(gc.freeze)  # the last collection would be a fifteenth of a short run
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    _prepare_process()
     argv = sys.argv[1:] if argv is None else argv
     arguments = _parser(argv).parse_args(argv)
     with contextlib.suppress(AttributeError):  # only a real stream can be reconfigured
@@ -44,6 +42,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         report("error", _explain(error))
         return 1
     return status
+
+
+def _prepare_process() -> None:
+    """Comes before the first import of NumPy."""
+    gc.set_threshold(100_000)  # more objects than the imports make, which leave little garbage
+    atexit.register(gc.freeze)  # the last collection would be a fifteenth of a short run
+    # Or the idle threads of NumPy's BLAS spin on every other core for much of a short run.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def _explain(error: Exception) -> str:

@@ -62,6 +62,10 @@ def test_the_package_loads_nothing_until_a_name_is_used():
     assert [name for name in found if name.startswith(("cellc.", "numpy"))] == []
 
 
+def test_the_command_can_set_up_numpy_before_it_is_loaded():
+    assert "numpy" not in python("import cellc.cli.main, sys; print(*sys.modules)")
+
+
 def test_type_checkers_see_the_names_that_programs_get():
     tree = ast.parse((ROOT / "__init__.py").read_bytes())
     declared = {

@@ -1,3 +1,4 @@
+import gc
 from typing import NamedTuple
 
 import pytest
@@ -9,6 +10,14 @@ class Outcome(NamedTuple):
     status: int
     out: str
     err: str
+
+
+@pytest.fixture(autouse=True)
+def usual_collections():
+    """The command makes them rare, which suits only a short process."""
+    threshold = gc.get_threshold()
+    yield
+    gc.set_threshold(*threshold)
 
 
 @pytest.fixture
