@@ -53,9 +53,9 @@ def load_library(program: Program, options: Options) -> Any:
 
 @functools.cache
 def open_library(path: str) -> Any:
-    """Libraries stay loaded: OpenMP's threads may still be in one after a call has returned."""
+    """Libraries stay loaded, even at exit: OpenMP's threads may still be in one after a call."""
     try:
-        return ffi.dlopen(path)
+        return ffi.dlopen(path, os.RTLD_NODELETE)
     except OSError as error:
         raise BuildError(str(error)) from None
 

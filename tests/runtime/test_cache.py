@@ -131,3 +131,15 @@ def test_a_missing_compiler_is_told_with_how_to_get_one(tmp_path, monkeypatch, c
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(cellc.BuildError, match=f"{message}.*apt install gcc"):
         SCALE.compile(seed=0)
+
+
+def test_a_library_outlives_its_handle(workshop):
+    """At exit the handles go, while OpenMP's threads still wait inside the library."""
+    SCALE.compile(seed=0)
+    (library,) = workshop.cache.glob("*.so")
+    code = (
+        "import ctypes, gc, os, sys; from cellc.runtime.kernel import open_library\n"
+        "open_library(sys.argv[1]); open_library.cache_clear(); gc.collect()\n"
+        "ctypes.CDLL(sys.argv[1], os.RTLD_NOLOAD)"
+    )
+    subprocess.run([sys.executable, "-c", code, library], check=True)
