@@ -318,6 +318,14 @@ def test_negated_views_are_read_with_their_sign(layer, arguments):
     assert_close(torch.autograd.grad(other, x, negated(seed)), torch.autograd.grad(y, x, seed))
 
 
+def test_a_negated_view_whose_last_stride_is_one():
+    layer, x = cellc.nn.Recurrent(cellc.std.RNN(1, 3)), torch.randn(T, N)
+    negated = torch.complex(x, -x).conj().imag.unsqueeze(-1)
+
+    assert negated.is_neg() and negated.stride(-1) == 1
+    assert_close(layer(negated)[0], layer(x.unsqueeze(-1))[0])
+
+
 def test_a_gradient_of_zeros_that_has_no_memory(layer, arguments):
     call(layer, *arguments)[0].y.sgn().sum().backward()
     assert not layer.mix.grad.any()
