@@ -16,20 +16,18 @@ from ...runtime.pads import Pad
 from . import gpus
 from .driver import Gpu
 
-_output_shape = functools.lru_cache(256)(Pad.output_shape)
-
 
 def pad_tensor(pad: Pad, x: Tensor) -> Tensor:
     """For bfloat16, which NumPy lacks, the pad's constants are the bits of int16."""
     x = _dense(x)
-    y = x.new_empty(_output_shape(pad, tuple(x.shape)))
+    y = x.new_empty(pad.output_shape(x.shape))
     _launch("pad", pad, x, y, torch.int16 if x.dtype == torch.bfloat16 else x.dtype)
     return y
 
 
 def pad_adjoint(pad: Pad, gradient: Tensor, shape: Sequence[int]) -> Tensor:
     """Narrow types are summed in float32, and rounded once."""
-    if gradient.shape != (expected := _output_shape(pad, tuple(shape))):
+    if gradient.shape != (expected := pad.output_shape(shape)):
         raise ValueError(f"the gradient has shape {tuple(gradient.shape)}; expected {expected}")
     if gradient.is_complex():
         return torch.complex(*(pad_adjoint(pad, g, shape) for g in (gradient.real, gradient.imag)))
