@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
+from types import BuiltinFunctionType, MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,7 +79,8 @@ class Module:
             # Passing through a method would add a fifth to a small step.
             forward, which = self._forward, self._forward.kernel.library.HOST_MODULE_STEP
             step = forward.shortcut(which, forward.step, owner=self.__reduce__())
-            self.step = step  # type: ignore[method-assign]
+            if isinstance(step, BuiltinFunctionType):  # the fallback would not pickle
+                self.step = step  # type: ignore[method-assign]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module, (self._cell, self._weights, self._settings)

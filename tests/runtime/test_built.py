@@ -132,7 +132,8 @@ def test_a_library_may_lack_the_shortcuts(module, tmp_path, monkeypatch):
     live, expected = loaded.stream(), module.reference(x)[0].y
     np.testing.assert_allclose(live(x[:5]).y, expected[:5], atol=1e-5)
     np.testing.assert_allclose(live.step(x[5]).y, expected[5], atol=1e-5)
-    np.testing.assert_allclose(loaded.step(x[6], state=live.state)[0].y, expected[6], atol=1e-5)
+    step = pickle.loads(pickle.dumps(loaded.step))
+    np.testing.assert_allclose(step(x[6], state=live.state)[0].y, expected[6], atol=1e-5)
 
 
 def test_zig_stands_in_for_a_missing_compiler(tmp_path, monkeypatch):
