@@ -21,6 +21,9 @@ from .blocks import Source
 with naming_extras():
     import soundfile  # type: ignore[import-untyped]
 
+# WAV counts its bytes, and those of its header, in 32 bits. Readers would drop the rest.
+_MOST_WAV_SAMPLES = (2**32 - 2**16) // 4
+
 
 class Sound:
     """A file that is read from its start to its end."""
@@ -85,7 +88,9 @@ def write_sound(file: BinaryIO, parts: Iterable[Array], length: int, rate: int) 
     """Writes the first `length` samples of the parts, which are (time, channels)."""
     parts = iter(parts)
     first = next(parts)
-    form = {"samplerate": rate, "channels": first.shape[1], "format": "WAV", "subtype": "FLOAT"}
+    channels = first.shape[1]
+    kind = "WAV" if length * channels <= _MOST_WAV_SAMPLES else "RF64"
+    form = {"samplerate": rate, "channels": channels, "format": kind, "subtype": "FLOAT"}
     # By its descriptor, as soundfile hides the errors of a Python file, such as a full disk.
     with _writing(file):
         sound = soundfile.SoundFile(os.dup(file.fileno()), "w", **form)

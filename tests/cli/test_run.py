@@ -11,7 +11,7 @@ import scipy.signal
 import soundfile
 from support.cells import cell_text
 
-from cellc.cli import blocks
+from cellc.cli import audio, blocks
 
 SMOOTH = cell_text(
     "input x[I]",
@@ -87,6 +87,14 @@ def test_sound_keeps_its_rate_and_channels(command, subtype, channels):
     y, rate = soundfile.read("y.wav", always_2d=True)
     assert (rate, soundfile.info("y.wav").subtype) == (22050, "FLOAT")
     np.testing.assert_allclose(y, smooth(SAMPLES[:, :channels]), atol=1e-6)
+
+
+@pytest.mark.parametrize(("room", "kind"), [(0, "WAV"), (-1, "RF64")])
+def test_sound_too_long_for_wav_is_kept_whole(command, monkeypatch, room, kind):
+    monkeypatch.setattr(audio, "_MOST_WAV_SAMPLES", SAMPLES.size + room)
+    assert command(*RUN, "x.wav", "-o", "y.wav").status == 0
+    assert soundfile.info("y.wav").format == kind
+    np.testing.assert_allclose(soundfile.read("y.wav")[0], smooth(SAMPLES), atol=1e-6)
 
 
 def test_channels_as_features_or_frames(command):
