@@ -57,7 +57,7 @@ def _sweep(sweep: Sweep) -> Iterator[str]:
 def _single_row_form(section: Section) -> str:
     if section.wave:
         return f", for one row in waves of {section.wave.blocking.units} units"
-    return ", specialised for one row" if section.has_single_row_form else ""
+    return ", specialised for one row" if section.single_row else ""
 
 
 def _transfers(verb: str, preposition: str, transfers: Sequence[Transfer]) -> Iterator[str]:

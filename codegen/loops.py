@@ -125,13 +125,21 @@ def _restrided(stores: list[Store], axes: Sequence[_Axis]) -> list[Store]:
 
 
 def with_accesses(stores: Sequence[Store], move: Callable[[Access], Access]) -> list[Store]:
-    moved: dict[Value, Value] = {}
+    loaded = rewritten(stores, lambda value: move(value) if isinstance(value, Access) else None)
+    return [replace(store, access=move(store.access)) for store in loaded]
+
+
+def rewritten(stores: Sequence[Store], stand_in: Callable[[Value], Access | None]) -> list[Store]:
+    """The stores, with a load in the place of each value that has a stand-in."""
+    new: dict[Value, Value] = {}
     for value in all_values(stores):
-        if isinstance(value, Apply):
-            moved[value] = replace(value, args=tuple(moved[arg] for arg in value.args))
+        if load := stand_in(value):
+            new[value] = load
+        elif isinstance(value, Apply):
+            new[value] = replace(value, args=tuple(new[arg] for arg in value.args))
         else:
-            moved[value] = move(value) if isinstance(value, Access) else value
-    return [replace(store, value=moved[store.value], access=move(store.access)) for store in stores]
+            new[value] = value
+    return [replace(store, value=new[store.value]) for store in stores]
 
 
 def summed_axes(store: Store, shape: Shape) -> list[int]:

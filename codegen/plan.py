@@ -133,6 +133,7 @@ class Multiply:
     panel_stride: int
     origin: Origin | None
     strips: tuple[int, ...] = ()  # the widths of its tiles, where it is inlined for one row
+    continues: bool = False  # its sums start from what `out` holds
     is_shared: bool = False  # large enough for threads to divide its columns
     dotted_columns: int = 0  # if w lies column by column, `panel_stride` apart: how many there are
     in_slabs: bool = False  # w lies row by row, and is too large to be walked down its columns
@@ -210,7 +211,7 @@ class Section:
 
     work: tuple[Work, ...]
     is_loop: bool = False
-    has_single_row_form: bool = False
+    single_row: tuple[Work, ...] = ()  # the same work for one sequence, if it has a form for that
     wave: Wave | None = None
 
 

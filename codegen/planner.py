@@ -33,6 +33,7 @@ from .plan import (
     sections_of,
 )
 from .program import Port, Program
+from .single_row import for_one_row
 from .stages import Task, Term, Write, group_tasks, reads
 from .storage import FINISH, PACK, Storage
 from .targets import Options
@@ -61,7 +62,7 @@ def with_single_step(plan: Plan, sweep: Sweep) -> tuple[Plan, tuple[Section, ...
     work = [item for section in sweep.sections for item in section.work]
     if plan.reads_in_place or not _suits_a_single_row(work, options):
         return plan, ()
-    step = tuple(Section(_with_inlined_products(s.work, options)) for s in sweep.sections)
+    step = tuple(Section(for_one_row(s.work, options)) for s in sweep.sections)
     products = _products([*plan.sections, *step])
     return replace(plan, tiling=tiles.choose_tiling(products, options, plan.chunk_rows)), step
 
@@ -198,9 +199,7 @@ class _Planner:
                             work.append(Clear(store.access.buffer, identity))
                     work.append(stage)
         if here.is_loop and _suits_a_single_row(work, options):
-            return Section(
-                _with_inlined_products(work, options), is_loop=True, has_single_row_form=True
-            )
+            return Section(tuple(work), is_loop=True, single_row=for_one_row(work, options))
         return Section(tuple(work), here.is_loop)
 
 
@@ -228,7 +227,8 @@ def _starts_from_identity(write: Write, store: Store) -> bool:
 
 
 def _products(sections: Iterable[Section]) -> list[Multiply]:
-    return [work for section in sections for work in section.work if isinstance(work, Multiply)]
+    forms = (work for section in sections for work in (*section.work, *section.single_row))
+    return [work for work in forms if isinstance(work, Multiply)]
 
 
 def _cost(work: Work, options: Options) -> int:
@@ -256,17 +256,6 @@ def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:
     code = sum(instruction_count(item.stores) for item in work if isinstance(item, Stage))
     cost = sum(_cost(item, options) for item in work)
     return cost <= _DEAREST_SINGLE_ROW_STEP and code <= _MOST_SINGLE_ROW_INSTRUCTIONS
-
-
-def _with_inlined_products(work: Iterable[Work], options: Options) -> tuple[Work, ...]:
-    return tuple(_inlined(item, options) if isinstance(item, Multiply) else item for item in work)
-
-
-def _inlined(product: Multiply, options: Options) -> Multiply:
-    is_large = tiles.weight_bytes([product], options) > options.target.level1_bytes
-    if product.repeats > 1 or product.dotted_columns or is_large:
-        return product
-    return replace(product, strips=tiles.even_strips(product.vectors, 1, options))
 
 
 def _row_counts(

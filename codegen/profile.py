@@ -23,12 +23,17 @@ def marked(plan: Plan) -> tuple[Plan, list[list[Part]]]:
     """The plan with a mark before each piece of work, and the parts that each number stands for."""
     places = [_parts(None)]
 
-    def mark(section: Section) -> Section:
+    def with_marks(items: tuple[Work, ...]) -> tuple[Work, ...]:
         work: list[Work] = []
-        for item in section.work:
+        for item in items:
             work += [Mark(len(places)), item]
             places.append(_parts(item))
-        return replace(section, work=(*work, Mark(0)))
+        return (*work, Mark(0)) if work else ()
+
+    def mark(section: Section) -> Section:
+        return replace(
+            section, work=with_marks(section.work), single_row=with_marks(section.single_row)
+        )
 
     return plan.with_sections(mark), places
 

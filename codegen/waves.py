@@ -49,7 +49,7 @@ def with_waves(plan: Plan) -> Plan:
         )
         wave = _wave(product, blocking, plan.options)
         buffers.extend((wave.old, wave.ahead))
-        work = (replace(product, strips=()), _reading_blocks(stage, product, wave, plan.options))
+        work = (product, _reading_blocks(stage, product, wave, plan.options))
         return Section(work, is_loop=True, wave=wave)
 
     plan = plan.with_sections(waved)
