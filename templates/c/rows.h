@@ -48,6 +48,11 @@ INLINE int next_chunk(chunk *c, const group *g, int reverse) {
     const int64_t longest = g->length[0];
     int64_t done = c->done;
     ptrdiff_t rows = 0, steps = 0;
+    for (; g->count == 1 && done < longest && rows < CHUNK_ROWS; done++, rows++) { /* the same, quicker */
+        c->first[steps++] = rows;
+        c->step[rows] = reverse ? longest - 1 - done : done;
+        c->slot[rows] = 0;
+    }
     for (; done < longest; done++) {
         const int64_t step = reverse ? longest - 1 - done : done;
         ptrdiff_t active = g->count;
@@ -200,6 +205,14 @@ INLINE void fill_rows(real *to, ptrdiff_t stride, ptrdiff_t size, real value, pt
     for (ptrdiff_t row = 0; row < rows; row++) fill_reals(to + row * stride, value, size);
 }
 
+INLINE ptrdiff_t step_stride(outside o, const chunk *c) {
+    return c->step[0] > c->step[c->rows - 1] ? -o.array.step : o.array.step;
+}
+
+INLINE void copy_steps(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride, ptrdiff_t size, ptrdiff_t rows) {
+    for (ptrdiff_t row = 0; row < rows; row++) copy_reals(to + row * to_stride, from + row * from_stride, size);
+}
+
 INLINE void gather(real *to, ptrdiff_t stride, ptrdiff_t size, outside from, real absent, group *g,
                    const chunk *c) {
     const ptrdiff_t rows = c->rows;
@@ -207,6 +220,8 @@ INLINE void gather(real *to, ptrdiff_t stride, ptrdiff_t size, outside from, rea
         fill_rows(to, stride, size, absent, rows);
     else if (!is_dense(from, size))
         copy_elements(to, stride, size, from, g, c, 1);
+    else if (g->count == 1)
+        copy_steps(to, stride, (const real *)from.array.data + locate(from, g, c, 0), step_stride(from, c), size, rows);
     else
         for (ptrdiff_t row = 0; row < rows; row++)
             copy_reals(to + row * stride, (const real *)from.array.data + locate(from, g, c, row), size);
@@ -218,6 +233,8 @@ INLINE void scatter(real *from, ptrdiff_t stride, ptrdiff_t size, outside to, gr
     if (!to.array.data) return;
     if (!is_dense(to, size))
         copy_elements(from, stride, size, to, g, c, 0);
+    else if (g->count == 1)
+        copy_steps((real *)to.array.data + locate(to, g, c, 0), step_stride(to, c), from, stride, size, rows);
     else
         for (ptrdiff_t row = 0; row < rows; row++)
             copy_reals((real *)to.array.data + locate(to, g, c, row), from + row * stride, size);
