@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..dsl.ir import Array, describe
-from ..dsl.layout import Shape
+from ..dsl.layout import Shape, ceil_div
 from ..runtime.extras import naming_extras
 from .blocks import Source
 
@@ -56,7 +56,7 @@ class Sound:
             frames = self.read((stop - start) * frame).reshape(-1, frame, channels)
             return [frames.transpose(0, 2, 1).reshape(len(frames), batch, *shape)]
 
-        return Source(-(-self.length // frame), batch, 0, read)
+        return Source(ceil_div(self.length, frame), batch, 0, read)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..dsl.ir import Node, Rate, View
+from ..dsl.layout import ceil_div
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,10 +88,6 @@ def base(node: Node) -> Node:
 def work_rate(node: Node) -> Rate:
     """How often the work of a node is done."""
     return node.over if isinstance(node, Accumulator) else node.rate
-
-
-def ceil_div(count: int, divisor: int) -> int:
-    return -(-count // divisor)
 
 
 def round_up(count: int, multiple: int) -> int:

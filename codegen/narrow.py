@@ -9,7 +9,7 @@ import numpy as np
 
 from ..dsl import build
 from ..dsl.ir import Array, Node
-from ..dsl.layout import coalesce
+from ..dsl.layout import ceil_div, coalesce
 from .lowered import Panels, Product, copy, round_up
 from .targets import NOT_FINITE, Dot, Options
 
@@ -32,7 +32,7 @@ class Narrow:
         return Narrow(False, options.target.dot) if options.precision else None
 
     def rounds(self, depth: int) -> int:
-        return -(-depth // self.dot.terms)
+        return ceil_div(depth, self.dot.terms)
 
     def round_words(self, width: int) -> int:
         return width * (2 if self.is_half else self.dot.terms) // WORD_BYTES

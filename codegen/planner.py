@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..dsl.ir import Assemble, Leaf, Node, Rate, Role
-from ..dsl.layout import Layout
+from ..dsl.layout import Layout, ceil_div
 from ..dsl.operations import IDENTITIES
 from . import tiles
 from .in_place import with_inputs_in_place
@@ -237,7 +237,7 @@ def _cost(work: Work, options: Options) -> int:
         counts = (*work.loops, work.repeats, work.rows or 1, work.depth or 1, work.vectors)
         return math.prod(counts) // 2
     if isinstance(work, Stage):
-        vectors = math.prod(work.shape[:-1]) * -(-work.shape[-1] // options.lanes)
+        vectors = math.prod(work.shape[:-1]) * ceil_div(work.shape[-1], options.lanes)
         return vectors * instruction_count(work.stores) // 2
     return 1
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..dsl.ir import Origin
+from ..dsl.layout import ceil_div
 from ..dsl.operations import CHECKED_INTEGER, IDENTITIES, OPERATIONS
 from .loops import accesses_of, all_values, summed_axes
 from .plan import Access, Apply, Scope, Stage, Store, Value, Wave
@@ -85,7 +86,7 @@ class _Printer:
         blocks = [self._block(0, step, looped)] if looped else []
         if looped < size:
             blocks.append(self._block(looped, size, None))
-        slots = min(self.stage.unroll, -(-size // self.lanes))
+        slots = min(self.stage.unroll, ceil_div(size, self.lanes))
         before, after = [], []
         for k in self.across:
             store = self.stage.stores[k]

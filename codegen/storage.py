@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..dsl import build
 from ..dsl.ir import Graph, Leaf, Map, Node, Rate, Role, Table, View
+from ..dsl.layout import ceil_div
 from ..dsl.traverse import walk
 from .lowered import Assign, Copy, Emit, OuterTotal, Panels, Product, base, round_up, work_rate
 from .narrow import Narrow
@@ -137,7 +138,7 @@ class Storage:
         if key not in self.buffers:
             size = size or node.size
             if isinstance(node, Panels):
-                panels = node.shape[0] * -(-node.shape[2] // self.panel_width(node))
+                panels = node.shape[0] * ceil_div(node.shape[2], self.panel_width(node))
                 size = panels * self.panel_stride(node)
             stride, real_bytes = round_up(size, self._options.lanes), self._options.real_bytes
             if scope is Scope.TAPE:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..dsl.ir import Node
-from ..dsl.layout import Layout, coalesce
-from .lowered import OuterTotal, Panels, Product, ceil_div
+from ..dsl.layout import Layout, ceil_div, coalesce
+from .lowered import OuterTotal, Panels, Product
 from .plan import Access, Multiply, Pack, Quantise, Tile, Tiling
 from .storage import Storage
 from .targets import Options
@@ -63,8 +63,8 @@ def choose_tiling(products: Sequence[Multiply], options: Options, most_rows: int
     for product in (product for product in products if not product.dotted_columns):
         counts = [product.rows] if product.rows else range(1, min(most_rows, 2 * TALLEST_TILE) + 1)
         for count in {*counts, product.repeats} if product.repeats > 1 else counts:
-            tile_count = -(-count // TALLEST_TILE)
-            shortest, tallest = count // tile_count, -(-count // tile_count)
+            tile_count = ceil_div(count, TALLEST_TILE)
+            shortest, tallest = count // tile_count, ceil_div(count, tile_count)
             width = widths[tallest - 1]
             strips = {
                 min(width, product.vectors),

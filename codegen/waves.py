@@ -17,9 +17,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
+from ..dsl.layout import ceil_div
 from . import tiles
 from .loops import all_values, with_accesses
-from .lowered import ceil_div, round_up
+from .lowered import round_up
 from .plan import Access, Blocking, Buffer, Multiply, Pack, Plan, Scope, Section, Stage, Wave, Work
 from .targets import Options
 

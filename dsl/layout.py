@@ -155,3 +155,7 @@ def _digits(position: int, shape: Shape) -> list[int]:
 
 def _dot(first: Sequence[int], second: Sequence[int]) -> int:
     return sum(a * b for a, b in zip(first, second, strict=True))
+
+
+def ceil_div(count: int, divisor: int) -> int:
+    return -(-count // divisor)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ...dsl.layout import Layout
+from ...dsl.layout import Layout, ceil_div
 from ..lowered import round_up
 from ..plan import Access, Buffer, Multiply, Scope, Store
 from .limits import WARP, Limits
@@ -121,10 +121,10 @@ def _last_axis(product: Multiply) -> Axis:
 
 def _divide(product: Multiply, threads: int, cluster: int) -> Division:
     results, depth = (*product_axes(product), Axis(product.vectors, 0, 1, 1)), _last_axis(product)
-    share = -(-count(results) // cluster)
+    share = ceil_div(count(results), cluster)
 
     def split(splits: int) -> Division:
-        passes, rounds = -(-share * splits // threads), -(-depth.size // (QUAD * splits))
+        passes, rounds = ceil_div(share * splits, threads), ceil_div(depth.size, QUAD * splits)
         return Division(product, results, depth, share, splits, passes, rounds)
 
     # A shuffle costs about as much as a round.
@@ -139,7 +139,7 @@ def count(axes: Sequence[Axis]) -> int:
 def _thread_count(tasks: Sequence[Nest | Multiply], limits: Limits) -> int:
     whole = [_divide(task, WARP, 1) for task in tasks if isinstance(task, Multiply)]
     busy = [task.items for task in tasks if isinstance(task, Nest)]
-    busy += [count(d.results) * -(-d.depth.size // _FEWEST_TERMS) for d in whole]
+    busy += [count(d.results) * ceil_div(d.depth.size, _FEWEST_TERMS) for d in whole]
     return min(round_up(max(busy), WARP), limits.threads * (1 if whole else 2))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...dsl.ir import Array, DType
+from ...dsl.layout import ceil_div
 from ...runtime.pads import pad as padded
 from ..operators import PAD_MODES
 from ..script import literal
@@ -173,7 +174,7 @@ def _split(
 ) -> list[Signal]:
     axis, count = feature_axis(x, axis, "splits"), num_outputs or len(site.outputs)
     length, wide = x.shape[axis], x.wide_axes(axis)
-    most = -(-length // count)
+    most = ceil_div(length, count)
     sizes = [min(most, length - k * most) for k in range(count)] if split is None else list(split)
     if len(sizes) == 1:
         return [x]

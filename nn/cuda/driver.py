@@ -10,6 +10,7 @@ from typing import Any
 import cffi
 
 from ...codegen.cuda.limits import Limits
+from ...dsl.layout import ceil_div
 
 ffi = cffi.FFI()
 ffi.cdef(resources.files("cellc.templates").joinpath("cuda/driver_api.h").read_text("utf-8"))
@@ -84,7 +85,7 @@ class Gpu:
         return int(count[0])
 
     def striding_blocks(self, items: int, threads: int) -> int:
-        return min(-(-items // threads), self.multiprocessors * _BLOCKS_FOR_EACH_MULTIPROCESSOR)
+        return min(ceil_div(items, threads), self.multiprocessors * _BLOCKS_FOR_EACH_MULTIPROCESSOR)
 
     def launch(
         self,

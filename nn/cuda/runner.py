@@ -17,6 +17,7 @@ from torch import Tensor
 from ...codegen.cuda.emit import emit_cuda
 from ...codegen.cuda.schedule import Flat, Loop, Matmul, Operand, Pass, Schedule, Sum
 from ...codegen.program import Argument, Program, Use
+from ...dsl.layout import ceil_div
 from ...runtime.passes import Call
 from ...runtime.signature import Extent
 from ..tensors import TensorRunner
@@ -180,8 +181,8 @@ class _Launcher:
                     gpu.launch(functions[name], blocks, threads, 0, [*head, 0, *words], self.stream)
                 case Loop(name, threads, cluster, most_rows, shared_bytes):
                     # A step is quickest with the fewest rows that keep every team resident.
-                    rows = min(most_rows, -(-batch // teams[name]))
-                    blocks, words = -(-batch // rows) * cluster, [*head, rows, *[0] * _WORDS]
+                    rows = min(most_rows, ceil_div(batch, teams[name]))
+                    blocks, words = ceil_div(batch, rows) * cluster, [*head, rows, *[0] * _WORDS]
                     gpu.launch(functions[name], blocks, threads, shared_bytes, words, self.stream)
                 case Matmul(left, right, out, adds):
                     _multiply(self._view(left), self._view(right), self._view(out), adds)
