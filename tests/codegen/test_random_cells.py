@@ -14,6 +14,7 @@ from support.comparisons import (
     assert_gradients_follow_differences,
     random_call,
 )
+from support.large_cells import large_cell
 from support.random_cells import random_cell
 from support.standalone import run_standalone
 from support.toolchains import QUICK_FLAGS, TARGETS
@@ -40,6 +41,13 @@ def test_optimised_call_follows_the_interpreter(seed):
 @pytest.mark.usefixtures("quick_builds")
 def test_call_follows_the_interpreter(seed):
     test_optimised_call_follows_the_interpreter(seed)
+
+
+@seeds(*range(4))
+@pytest.mark.usefixtures("quick_builds")
+def test_waves_and_inputs_read_in_place_follow_the_interpreter(seed):
+    module = large_cell(seed).compile(seed=seed, layout=("TNC", "NTC", "NCT")[seed % 3])
+    assert_follows_interpreter(module, seed, extents=((7, 1), (14, 2), (3, 9)))
 
 
 @seeds(1, 3, 4)
