@@ -11,7 +11,7 @@ from .describe import describe_plan
 from .loops import accesses_of
 from .narrow import Narrow
 from .plan import Buffer, Multiply, Plan, Scope, Stage
-from .planner import make_plan
+from .planner import SHARED_CYCLES, make_plan
 from .printer import offset, print_stage
 from .program import Port, Program
 from .render import header, literal, render
@@ -72,7 +72,8 @@ def render_plan(
         plan=plan,
         headers=[f"{name}.h" for name in _headers(options.target.name, narrow)],
         narrow=narrow,
-        has_shared_products=any(isinstance(item, Multiply) and item.is_shared for item in work),
+        has_large_products=any(isinstance(item, Multiply) and item.is_large for item in work),
+        shared_cycles=SHARED_CYCLES,
         has_products=any(isinstance(item, Multiply) for item in work),
         goes_across=any(isinstance(w, Multiply) and (w.summed is None or w.in_slabs) for w in work),
         has_dots=any(isinstance(item, Multiply) and item.dotted_columns for item in work),

@@ -28,7 +28,7 @@ def with_inputs_in_place(sweep: Sweep, step_cost: int, options: Options) -> Swee
 
     def in_place(work: Work) -> Work:
         if isinstance(work, Multiply) and work.a.buffer in ports:
-            return replace(work, source=ports[work.a.buffer], is_shared=False)
+            return replace(work, source=ports[work.a.buffer], is_large=False)
         return work
 
     return replace(

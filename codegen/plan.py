@@ -134,8 +134,8 @@ class Multiply:
     origin: Origin | None
     strips: tuple[int, ...] = ()  # the widths of its tiles, where it is inlined for one row
     continues: bool = False  # its sums start from what `out` holds
-    is_shared: bool = False  # large enough for threads to divide its columns
-    dotted_columns: int = 0  # if w lies column by column, `panel_stride` apart: how many there are
+    is_large: bool = False  # so that threads should divide its columns rather than a few sequences
+    dotted_columns: int = 0  # if w lies column by column, its last stride apart: how many
     in_slabs: bool = False  # w lies row by row, and is too large to be walked down its columns
     source: Port | None = None  # the caller's array, if `a` is read there and has no buffer
 
@@ -268,6 +268,7 @@ class Plan:
     chunk_rows: int
     carried_size: int  # elements for each step of each sequence
     step_cost: int  # about the cycles that one step of one sequence takes
+    lone_team: int  # the threads that the products over one sequence's chunk can keep busy
 
     @property
     def sections(self) -> list[Section]:

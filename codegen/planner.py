@@ -43,6 +43,7 @@ from .waves import with_waves
 _FEWEST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 24, 192
 _SMALL_GROUP, _LARGE_GROUP = 24, 96
 _STEPS_IN_A_LINE = 16
+SHARED_CYCLES = 24_000  # of a product, past which handing half to another thread saves time
 _MOST_CHUNK_BYTES = 2**23
 # A loop this cheap is bound by latency, and gains from a second copy that knows it has one row.
 _DEAREST_SINGLE_ROW_STEP = 1500
@@ -115,6 +116,7 @@ class _Planner:
             chunk_rows=chunk_rows,
             carried_size=sum(carried.size for carried in self.carried.values()),
             step_cost=step_cost,
+            lone_team=_lone_team(sections, chunk_rows, options),
         )
 
     def _phase(self, positions: Iterable[Position]) -> tuple[Sweep, ...]:
@@ -250,6 +252,12 @@ def _rows_for_loops(sections: Sequence[Section], options: Options) -> int:
     """The fewest sequences that a group needs: more, the more of the work is in loops."""
     in_loops = _total_cost((section for section in sections if section.is_loop), options)
     return max(1, _SMALL_GROUP * in_loops // max(1, _total_cost(sections, options)))
+
+
+def _lone_team(sections: Sequence[Section], chunk_rows: int, options: Options) -> int:
+    hoisted = _products(section for section in sections if not section.is_loop)
+    dearest = max((_cost(product, options) for product in hoisted), default=0)
+    return max(1, dearest * chunk_rows // SHARED_CYCLES)
 
 
 def _suits_a_single_row(work: Sequence[Work], options: Options) -> bool:

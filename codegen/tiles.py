@@ -125,7 +125,7 @@ def plan_product(node: Product, storage: Storage, here: Position, options: Optio
         vectors=columns // options.lanes,
         panel_stride=storage.panel_stride(panels),
         origin=node.origin,
-        is_shared=last[0] * columns * options.real_bytes > options.target.level2_bytes,
+        is_large=last[0] * columns * options.real_bytes > options.target.level2_bytes,
     )
 
 
@@ -156,10 +156,10 @@ def plan_borrowing_product(
     for segment in panels.args:
         w, (depth, columns) = storage.read(segment, here), segment.shape
         by_dots = w.strides[0] == a.strides[0] == 1
-        is_large = segment.size * options.real_bytes > 2 * options.target.level2_bytes
+        caches = segment.size * options.real_bytes / options.target.level2_bytes
         whole = Multiply(
             a=replace(a, strides=(0, a.buffer.stride, *a.strides)),
-            w=replace(w, strides=(0, 0, w.strides[0])),
+            w=replace(w, strides=(0, 0, w.strides[1 if by_dots else 0])),
             out=Access(out, first_column, (0, out.stride, 0)),
             loops=(),
             summed=(),
@@ -167,10 +167,11 @@ def plan_borrowing_product(
             rows=None,
             depth=depth,
             vectors=columns // options.lanes,
-            panel_stride=w.strides[1] if by_dots else panel_vectors(options) * options.lanes,
+            panel_stride=panel_vectors(options) * options.lanes * w.strides[1],
             origin=node.origin,
             dotted_columns=columns if by_dots else 0,
-            in_slabs=is_large and not by_dots,
+            is_large=caches > 1,
+            in_slabs=caches > 2 and not by_dots,
         )
         yield whole
         # The last vector overlaps the one before, as nothing may be read past a param's end.

@@ -17,9 +17,9 @@ NOINLINE void last_strip(const product *p, ptrdiff_t rows, const real *a, const 
 }
 
 /* About `band_bytes` of `w` stay cached while all rows pass them. */
-NOINLINE void multiply_across(const product *p, ptrdiff_t columns, ptrdiff_t band_bytes) {
+NOINLINE void multiply_across(const product *p, ptrdiff_t band_bytes) {
     const cuts cut = cut_rows(p->rows);
-    const ptrdiff_t strip = cut.width * LANES;
+    const ptrdiff_t strip = cut.width * LANES, columns = p->columns;
     const ptrdiff_t band = strip * (1 + band_bytes / (p->depth * strip * (ptrdiff_t)sizeof(real) + 1));
     for (ptrdiff_t first = 0; first < columns; first += band) {
         const ptrdiff_t stop = first + band < columns ? first + band : columns;
@@ -34,6 +34,8 @@ NOINLINE void multiply_across(const product *p, ptrdiff_t columns, ptrdiff_t ban
         }
     }
 }
+
+NOINLINE void multiply_in_bands(const product *p) { multiply_across(p, BAND_BYTES); }
 
 #define SLAB_DEPTH 16
 
@@ -54,6 +56,6 @@ INLINE product slab_of(const product *p, ptrdiff_t number, ptrdiff_t depth) {
 NOINLINE void multiply_in_slabs(const product *p) {
     for (ptrdiff_t k = 0; k < slab_count(p, SLAB_DEPTH); k++) {
         const product slab = slab_of(p, k, SLAB_DEPTH);
-        multiply_across(&slab, p->vectors * LANES, BAND_BYTES);
+        multiply_in_bands(&slab);
     }
 }

@@ -12,14 +12,14 @@ INLINE void dot_round(vec sums[DOT_ROWS][DOT_COLUMNS], const product *p, const r
     for (int row = 0; row < rows; row++) signal[row] = v_load_first(a + row * p->a_row, count);
     UNROLL_LANES
     for (int column = 0; column < DOT_COLUMNS; column++) {
-        const vec weight = v_load_first(w + column * p->w_panel, count);
+        const vec weight = v_load_first(w + column * p->w_depth, count);
         UNROLL_LANES
         for (int row = 0; row < rows; row++) sums[row][column] = v_fma(signal[row], weight, sums[row][column]);
     }
 }
 
 INLINE void dot_tile(const product *p, ptrdiff_t first, ptrdiff_t column, int rows) {
-    const real *const a = p->a + first * p->a_row, *const w = p->w + column * p->w_panel;
+    const real *const a = p->a + first * p->a_row, *const w = p->w + column * p->w_depth;
     vec sums[DOT_ROWS][DOT_COLUMNS];
     ptrdiff_t k = 0;
     UNROLL_LANES
@@ -32,9 +32,11 @@ INLINE void dot_tile(const product *p, ptrdiff_t first, ptrdiff_t column, int ro
                       sums[row][2], sums[row][3]);
 }
 
-/* `w_panel` is the distance between columns, which are at least DOT_COLUMNS. The last tile may
+/* `w_depth` is here the distance between columns, which are at least DOT_COLUMNS. The last tile may
    overlap the one before. */
-INLINE void multiply_by_dots(product p, ptrdiff_t columns) {
+NOINLINE void multiply_by_dots(const product *shared) {
+    const product p = *shared;
+    const ptrdiff_t columns = p.columns;
     for (ptrdiff_t k = 0; k < columns; k += DOT_COLUMNS) {
         const ptrdiff_t last = columns - DOT_COLUMNS, passed = k < last ? k : last;
         const ptrdiff_t column = p.backwards ? last - passed : passed;

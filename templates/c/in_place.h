@@ -1,6 +1,16 @@
 /* Where time is the last axis, all rows pass so many features while their lines are cached. */
 #define STRIDED_FEATURES 64
 
+NOINLINE void multiply_run(const product *p) {
+    if (p->a_depth < 2 * TALLEST_TILE)
+        multiply_across(p, INT32_MAX);
+    else
+        for (ptrdiff_t k = 0; k < slab_count(p, STRIDED_FEATURES); k++) {
+            const product slab = slab_of(p, k, STRIDED_FEATURES);
+            multiply_by_strips(&slab);
+        }
+}
+
 /* A product whose signal stays in the caller's array. `a_depth` counts that array's features. */
 NOINLINE void multiply_in_place(const product *whole, outside from, const group *g, const chunk *c) {
     const cell_array array = from.array;
@@ -26,12 +36,6 @@ NOINLINE void multiply_in_place(const product *whole, outside from, const group 
         p.rows = stop - k;
         p.out += order[k] * p.out_row;
         p.out_row *= hop;
-        if (p.a_depth < 2 * TALLEST_TILE)
-            multiply_across(&p, p.vectors * LANES, INT32_MAX);
-        else
-            for (ptrdiff_t slab = 0; slab < slab_count(&p, STRIDED_FEATURES); slab++) {
-                const product part = slab_of(&p, slab, STRIDED_FEATURES);
-                multiply_share(&part, 0, 1);
-            }
+        multiply(p, multiply_run, g);
     }
 }
