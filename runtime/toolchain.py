@@ -13,8 +13,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-# Products are fused where the generator says so and nowhere else, so results are reproducible.
-_FLAGS = ("-std=c99", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared")
+_FLAGS = (
+    *("-std=c99", "-O2", "-fno-math-errno", "-fPIC", "-shared"),
+    # Products are fused where the generator says so and nowhere else, so results are reproducible.
+    "-ffp-contract=off",
+    # gcc can take a loop that it has itself rewritten for a read of NULL, and drop calls to it.
+    "-fno-delete-null-pointer-checks",
+)
 _HOW_TO_GET_ONE = (
     "install one with `apt install gcc` (Debian, Ubuntu), `dnf install gcc` (Fedora), "
     "`xcode-select --install` (macOS) or `pip install ziglang`, or name one in the CC "

@@ -26,7 +26,9 @@ typedef float real;
 #define UNROLL_LANES
 #elif defined(__GNUC__)
 #define INLINE static inline __attribute__((always_inline, unused))
-#define NOINLINE static __attribute__((noinline, noclone, unused))
+/* gcc can take a loop that it has itself rewritten for a read of NULL, conclude that the function
+   writes nothing, and drop calls to it. `noipa` keeps such conclusions from the callers. */
+#define NOINLINE static __attribute__((noipa, unused))
 /* At -O2 gcc would keep a short loop, and its vectors in memory. */
 #define UNROLL_LANES _Pragma("GCC unroll 16")
 #else

@@ -9,10 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 from support.comparisons import assert_same_results, random_call
 from support.modules import DEEP, GRU, MIXED, normal
+from support.toolchains import run_program
 
 import cellc
+from cellc.codegen.render import header
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -31,8 +34,15 @@ def with_threads_started(call):
 @on_linux
 @pytest.mark.parametrize(
     ("cell", "steps", "batch"),
-    [(GRU, 300, 53), (DEEP, 60, 53), (DEEP, 1500, 1), (cellc.std.RNN(I=3, H=601), 40, 1)],
-    ids=["batch", "batch of a stack", "directions", "units"],
+    [
+        (GRU, 300, 53),
+        (DEEP, 60, 53),
+        (DEEP, 1500, 1),
+        (cellc.std.RNN(I=3, H=601), 40, 1),
+        (cellc.std.MinGRU(I=150, H=101), 600, 1),
+        (cellc.std.GRU(I=1500, H=13), 200, 1),
+    ],
+    ids=["batch", "batch of a stack", "directions", "units", "hoisted", "input in place"],
 )
 def test_results_do_not_depend_on_the_count(cell, steps, batch):
     inputs, keywords = random_call(cell, 0, steps, batch)
@@ -43,6 +53,64 @@ def test_results_do_not_depend_on_the_count(cell, steps, batch):
         assert min(1, threads - 1) <= started < threads
         results.append(result)
         assert_same_results(result, results[0], 1e-6)
+
+
+@on_linux
+@pytest.mark.parametrize("steps", [5, 45], ids=["borrowed weights", "packed weights"])
+def test_gradients_of_shared_products_follow_torch(steps):
+    ours, theirs = cellc.nn.RNN(603, 701), torch.nn.RNN(603, 701)
+    ours.load_state_dict(theirs.state_dict())
+    x = torch.tensor(normal(steps, 2, 603), requires_grad=True)
+
+    def gradients(module):
+        return torch.autograd.grad(module(x)[0].square().sum(), [x, *module.parameters()])
+
+    def on_three_threads():
+        torch.set_num_threads(3)
+        return gradients(ours)
+
+    count = torch.get_num_threads()
+    try:
+        found, started = with_threads_started(on_three_threads)
+    finally:
+        torch.set_num_threads(count)
+    assert started
+    torch.testing.assert_close(found, gradients(theirs), atol=1e-3, rtol=1e-4)
+
+
+STALLED = """
+#include <omp.h>
+#include <stdio.h>
+
+/* The caller's third reading ends its task, and its fourth the launch. */
+static double now, stall;
+static int readings;
+static double fake_clock(void) {
+    if (omp_get_thread_num() > 0) return 0;
+    return ++readings == 4 ? now += stall : now;
+}
+#define omp_get_wtime fake_clock
+%s
+static void report(void *unused, int worker, int workers) {
+    (void)unused;
+    if (worker == 0) printf("%%d", workers);
+}
+
+static void launch_after(double pause, double late) {
+    now += pause, stall = late, readings = 0;
+    launch(2, report, NULL);
+}
+
+int main(void) {
+    launch_after(0, 1e-4), launch_after(0, 4e-3), launch_after(0.03, 0), launch_after(0.02, 0);
+    return 0;
+}
+"""
+
+
+@on_linux
+def test_the_caller_works_alone_for_a_while_after_a_stall():
+    assert run_program(STALLED % header("launch.h"), "scalar", flags=["-fopenmp"]) == b"2212"
 
 
 @on_linux
