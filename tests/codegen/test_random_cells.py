@@ -18,6 +18,7 @@ from support.large_cells import large_cell
 from support.random_cells import random_cell
 from support.standalone import run_standalone
 from support.toolchains import QUICK_FLAGS, TARGETS
+from support.training import tagger
 
 import cellc
 from cellc.codegen.program import Use
@@ -93,6 +94,11 @@ def test_params_read_in_place_give_the_same_gradient(target, flags, options, see
 @pytest.mark.parametrize(("I", "H"), [(13, 7), (1031, 45)], ids=["small", "past the cache"])
 def test_params_of_no_whole_vectors_are_read_and_written_within_bounds(I, H):
     assert_same_gradient(cellc.std.GRU(I=I, H=H), "avx2", SANITIZERS, {"packs": False}, 0)
+
+
+def test_gcc_drops_no_section_under_plain_flags():
+    """Left to itself, gcc 12 finds that a loop of this gradient has no effect."""
+    assert_same_gradient(tagger(), "avx2", (), {"borrows": True}, 0)
 
 
 def assert_same_gradient(cell, target, flags, options, seed):
