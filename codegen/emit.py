@@ -12,7 +12,7 @@ from .loops import accesses_of
 from .narrow import Narrow
 from .plan import Buffer, Multiply, Plan, Scope, Stage
 from .planner import SHARED_CYCLES, make_plan
-from .printer import offset, print_stage
+from .printer import offset, prefetched, print_stage
 from .program import Port, Program
 from .render import header, literal, render
 from .targets import Options
@@ -82,6 +82,7 @@ def render_plan(
         header=header,
         literal=functools.partial(literal, is_double=options.is_double),
         print_stage=functools.partial(print_stage, options=options),
+        prefetched=prefetched,
         offset=offset,
         buffers_of=_buffers_of,
         product_of=lambda section: next(w for w in section.work if isinstance(w, Multiply)),
@@ -103,5 +104,5 @@ def _headers(target: str, narrow: Narrow | None) -> list[str]:
 def _buffers_of(stage: Stage) -> list[tuple[Buffer, bool]]:
     """Each buffer that a stage touches, and whether it writes there."""
     targets = {store.access.buffer for store in stage.stores}
-    buffers = dict.fromkeys(access.buffer for access in accesses_of(stage))
+    buffers = dict.fromkeys(access.buffer for access in accesses_of(stage.stores))
     return [(buffer, buffer in targets) for buffer in buffers]

@@ -52,7 +52,7 @@ def _needed(sweep: Sweep) -> Iterator[Buffer]:
         for work in section.work:
             match work:
                 case Stage():
-                    yield from (access.buffer for access in accesses_of(work))
+                    yield from (access.buffer for access in accesses_of(work.stores))
                 case Multiply(loops=(), summed=(), repeats=1, dotted_columns=0, in_slabs=False):
                     yield from [work.a.buffer] if section.is_loop else []
                 case Multiply():

@@ -67,9 +67,9 @@ def all_values(stores: Sequence[Store]) -> list[Value]:
     return postorder(roots, lambda value: value.args if isinstance(value, Apply) else ())
 
 
-def accesses_of(stage: Stage) -> list[Access]:
-    loads = [value for value in all_values(stage.stores) if isinstance(value, Access)]
-    direct = loads + [store.access for store in stage.stores]
+def accesses_of(stores: Sequence[Store]) -> list[Access]:
+    loads = [value for value in all_values(stores) if isinstance(value, Access)]
+    direct = loads + [store.access for store in stores]
     return direct + [access.lookup.index for access in direct if access.lookup]
 
 
@@ -83,9 +83,8 @@ def operation_cost(value: Value) -> int:
 
 
 def _nest(shape: Shape, stores: list[Store], lanes: int) -> Stage:
-    direct = [v for v in all_values(stores) if isinstance(v, Access)] + [s.access for s in stores]
-    indices = [access.lookup.index for access in direct if access.lookup]
-    accesses = direct + indices
+    accesses = accesses_of(stores)
+    indices = [access.lookup.index for access in accesses if access.lookup]
     layouts = coalesce([Layout(shape, access.strides) for access in accesses])
     axes = [
         _Axis(size, {a: layout.strides[k] for a, layout in zip(accesses, layouts, strict=True)})

@@ -44,7 +44,6 @@ class PrintedStage:
     before: Sequence[str]
     blocks: Sequence[Block]
     after: Sequence[str]
-    prefetches: bool
 
 
 def offset(start: int, strides: Sequence[int]) -> str:
@@ -52,6 +51,12 @@ def offset(start: int, strides: Sequence[int]) -> str:
     terms = [f"i{k}" if s == 1 else f"{s} * i{k}" for k, s in enumerate(strides) if s]
     terms += [str(start)] if start else []
     return "".join(f" + {term}" for term in terms).replace("+ -", "- ")
+
+
+def prefetched(stage: Stage) -> list[Access]:
+    """A tape is past the nearer caches, in runs too short for the processor to fetch ahead."""
+    accesses = dict.fromkeys(accesses_of(stage.stores))
+    return [a for a in accesses if a.buffer.scope is Scope.TAPE and a.strides[-1] == 1]
 
 
 def print_stage(stage: Stage, options: Options, wave: Wave | None = None) -> PrintedStage:
@@ -69,12 +74,7 @@ class _Printer:
         self.uses.update(store.value for store in stage.stores)
         # All loads come before the plain stores, which may overwrite a state that they read.
         self.named = {store.value for store in stage.stores if not store.combine}
-        # A tape is past the nearer caches, in runs too short for the processor to fetch ahead.
-        self.taped = [
-            access
-            for access in dict.fromkeys(accesses_of(stage))
-            if access.buffer.scope is Scope.TAPE and access.strides[-1] == 1
-        ]
+        self.prefetched = prefetched(stage)
         summed = [summed_axes(store, stage.shape) for store in stage.stores]
         self.across = [k for k, axes in enumerate(summed) if len(stage.shape) - 1 in axes]
         self.along = [k for k, axes in enumerate(summed) if stage.inner in axes]
@@ -96,7 +96,7 @@ class _Printer:
                 sums = [*sums[2:], _call(store.combine, sums[0], sums[1])]
             total = f"v_splat({_ACROSS_LANES[store.combine or '']}({sums[0]}))"
             after.append(self._store(store, total, Vector(0, 0, 1, False)))
-        return PrintedStage(before, blocks, after, bool(self.taped))
+        return PrintedStage(before, blocks, after)
 
     def _accumulator(self, k: int, slot: int) -> str:
         identity = IDENTITIES[self.stage.stores[k].combine or ""]
@@ -112,7 +112,7 @@ class _Printer:
         ]
         body = [
             f"prefetch({self._address(access, vector)}, to_next_row);"
-            for access in self.taped
+            for access in self.prefetched
             for vector in vectors[:: self.options.line_vectors]
         ]
         texts = self._values(vectors, body)

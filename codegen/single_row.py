@@ -32,7 +32,7 @@ def _with_early_sums(product: Multiply, stage: Stage, options: Options) -> tuple
     """What the stage adds to the product's results becomes their first term, so nothing waits."""
     out, width = product.out.buffer, round_up(stage.shape[-1], options.lanes)
     gates = [Access(out, offset, (1,)) for offset in range(0, out.size, width)]
-    reads = {access for access in accesses_of(stage) if access.buffer is out}
+    reads = {access for access in accesses_of(stage.stores) if access.buffer is out}
     if options.precision or out.scope is not Scope.SLOT or reads != set(gates):
         return None
     additions = _additions(stage, reads)

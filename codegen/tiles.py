@@ -177,8 +177,8 @@ def plan_borrowing_product(
         # The last vector overlaps the one before, as nothing may be read past a param's end.
         if columns % options.lanes and not by_dots:
             last = columns - options.lanes
-            moved = (replace(part, offset=part.offset + last) for part in (whole.w, whole.out))
-            yield replace(whole, w=next(moved), out=next(moved), vectors=1, in_slabs=False)
+            w_end, out_end = (replace(p, offset=p.offset + last) for p in (whole.w, whole.out))
+            yield replace(whole, w=w_end, out=out_end, vectors=1, in_slabs=False)
         first_column += columns
 
 

@@ -19,7 +19,7 @@ from typing import TypeGuard
 
 from ..dsl.layout import ceil_div
 from . import tiles
-from .loops import all_values, with_accesses
+from .loops import accesses_of, with_accesses
 from .lowered import round_up
 from .plan import Access, Blocking, Buffer, Multiply, Pack, Plan, Scope, Section, Stage, Wave, Work
 from .targets import Options
@@ -75,9 +75,9 @@ def _blocking(
         store.combine for store in stage.stores
     ):
         return None
-    loads = [value for value in all_values(stage.stores) if isinstance(value, Access)]
-    sums = [load for load in loads if load.buffer is product.out.buffer]
-    if product.out.buffer.scope is not Scope.SLOT or any(load.lookup for load in loads):
+    accesses = accesses_of(stage.stores)
+    sums = [access for access in accesses if access.buffer is product.out.buffer]
+    if product.out.buffer.scope is not Scope.SLOT or any(access.lookup for access in accesses):
         return None
     edges = [n for pack in packs for n in (pack.first_column, pack.columns, *pack.column_strides)]
     if any(s.strides != (1,) or s.offset % size for s in sums) or any(n % size for n in edges):

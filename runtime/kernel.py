@@ -73,9 +73,7 @@ class Kernel:
 
     def pack(self, params: Sequence[Array]) -> None:
         """`params` are dense arrays of the real type, in the order declared."""
-        self.pack_addresses([param.__array_interface__["data"][0] for param in params])
-
-    def pack_addresses(self, addresses: Sequence[int]) -> None:
+        addresses = [param.__array_interface__["data"][0] for param in params]
         status = self.library.host_pack(addresses, self._weights)
         if status == self.library.HOST_REFUSED:
             raise ValueError(NOT_FINITE)

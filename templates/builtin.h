@@ -2,6 +2,8 @@
 
 static const host_python *python;
 
+enum { RAISED = -1 }; /* a status: Python has an exception set */
+
 /* A PyMethodDef. */
 typedef struct {
     const char *name;

@@ -24,7 +24,6 @@ enum {
     AT_FINALS = AT_OUTPUTS + OUTPUT_COUNT,
     OBJECTS = 1 + ARGUMENTS
 };
-enum { RAISED = -1 };
 
 /* A call shorter than this many cycles keeps the interpreter's lock. */
 #define LOCK_COST 20000

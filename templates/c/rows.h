@@ -1,6 +1,7 @@
 /* Sequences go through a call in groups, longest first, so that at any step the unfinished ones
    are the first few. A sweep copies a chunk of their steps into dense rows, works there, and
-   copies the results out: nothing else knows of layouts, strides or lengths. */
+   copies the results out. Only a product that reads an input in place also knows of layouts,
+   strides and lengths. */
 
 typedef struct {
     const cell_call *call;
@@ -70,6 +71,8 @@ INLINE int next_chunk(chunk *c, const group *g, int reverse) {
     c->turn += rows > 0;
     return rows > 0;
 }
+
+INLINE int is_reversed(const chunk *c) { return c->step[0] > c->step[c->rows - 1]; }
 
 INLINE void copy_reals(real *to, const real *from, ptrdiff_t size) {
     ptrdiff_t k = 0;
@@ -166,7 +169,7 @@ INLINE void copy_square(real *buffer, const ptrdiff_t *rows, real *array, ptrdif
 /* Copies whole vectors of features where time is the last axis. */
 INLINE void copy_transposed(real *buffer, ptrdiff_t stride, ptrdiff_t size, outside o,
                             const group *g, const chunk *c, int is_inward) {
-    const int reverse = c->step[0] > c->step[c->rows - 1];
+    const int reverse = is_reversed(c);
     for (ptrdiff_t slot = 0; slot < g->count; slot++)
         for (ptrdiff_t k = 0; k < c->steps; k += LANES) {
             ptrdiff_t rows[LANES], at = 0;
@@ -206,7 +209,7 @@ INLINE void fill_rows(real *to, ptrdiff_t stride, ptrdiff_t size, real value, pt
 }
 
 INLINE ptrdiff_t step_stride(outside o, const chunk *c) {
-    return c->step[0] > c->step[c->rows - 1] ? -o.array.step : o.array.step;
+    return is_reversed(c) ? -o.array.step : o.array.step;
 }
 
 INLINE void copy_steps(real *to, ptrdiff_t to_stride, const real *from, ptrdiff_t from_stride, ptrdiff_t size, ptrdiff_t rows) {

@@ -77,7 +77,7 @@ static void unfold(crew by, job *work, int a, int sign, repetition border) {
 }
 
 /* These two return 0, having written nothing, if the shapes do not fit the request or a border
-   reads outside its axis. They return -1 if a signal's handler has raised an exception. */
+   reads outside its axis. They return RAISED if a signal's handler has raised an exception. */
 
 static int run_forward(const pad_request *request, const numpy_array *plain, const numpy_array *padded) {
     dimension axes[MOST_AXES];
@@ -105,7 +105,7 @@ static int run_forward(const pad_request *request, const numpy_array *plain, con
     }
     for (int k = 2 * work.rank - 1; is_done && is_folded && k >= 0; k--)
         unfold(by, &work, k / 2, k % 2 ? 1 : -1, repeated[k]);
-    return by.watcher && !lock(&watcher) ? -1 : is_done;
+    return by.watcher && !lock(&watcher) ? RAISED : is_done;
 }
 
 /* For aligned elements of float or double. */
@@ -121,5 +121,5 @@ static int run_adjoint(const pad_request *request, const numpy_array *plain, con
     watcher = unlock();
     perform_by(by, &inside, 0);
     perform_by(by, &sums, 1);
-    return lock(&watcher) ? 1 : -1;
+    return lock(&watcher) ? 1 : RAISED;
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from support.exports import NATIVE, SANITIZERS, check_export
+from support.modules import normal
 
 import cellc
 from cellc.codegen.planner import make_plan
@@ -31,10 +32,6 @@ cell AlsoSummed() {
 
 def reads_in_place(cell):
     return make_plan(forward_program(cell.graph), Options(TARGETS["avx2"])).reads_in_place
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
 def compiled_with_torch_weights(cell, theirs, layout):

@@ -17,13 +17,11 @@ from support.comparisons import (
 from support.large_cells import large_cell
 from support.random_cells import random_cell
 from support.standalone import run_standalone
-from support.toolchains import QUICK_FLAGS, TARGETS
+from support.toolchains import QUICK_FLAGS, QUICK_SANITIZERS, TARGETS
 from support.training import tagger
 
 import cellc
 from cellc.codegen.program import Use
-
-SANITIZERS = (*QUICK_FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def seeds(*usual):
@@ -76,14 +74,14 @@ def test_every_target_follows_the_interpreter(target, seed):
 
 @seeds(3)
 def test_sanitizers_find_nothing(seed):
-    assert_target_follows_interpreter("avx2", seed, SANITIZERS)
+    assert_target_follows_interpreter("avx2", seed, QUICK_SANITIZERS)
 
 
 @seeds(1)
 @pytest.mark.usefixtures("quick_builds")
 @pytest.mark.parametrize(
     ("target", "flags", "options"),
-    [("avx2", SANITIZERS, {"packs": False}), ("neon", QUICK_FLAGS, {"borrows": True})],
+    [("avx2", QUICK_SANITIZERS, {"packs": False}), ("neon", QUICK_FLAGS, {"borrows": True})],
     ids=["unpacked under sanitizers", "borrowing on neon"],
 )
 def test_params_read_in_place_give_the_same_gradient(target, flags, options, seed):
@@ -93,7 +91,7 @@ def test_params_read_in_place_give_the_same_gradient(target, flags, options, see
 @pytest.mark.usefixtures("quick_builds")
 @pytest.mark.parametrize(("I", "H"), [(13, 7), (1031, 45)], ids=["small", "past the cache"])
 def test_params_of_no_whole_vectors_are_read_and_written_within_bounds(I, H):
-    assert_same_gradient(cellc.std.GRU(I=I, H=H), "avx2", SANITIZERS, {"packs": False}, 0)
+    assert_same_gradient(cellc.std.GRU(I=I, H=H), "avx2", QUICK_SANITIZERS, {"packs": False}, 0)
 
 
 def test_gcc_drops_no_section_under_plain_flags():

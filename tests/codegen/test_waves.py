@@ -6,7 +6,7 @@ import torch
 from support.comparisons import arrays_of, random_call
 from support.exports import NATIVE, check_export
 from support.standalone import run_standalone
-from support.toolchains import QUICK_FLAGS, TARGETS, require
+from support.toolchains import QUICK_FLAGS, QUICK_SANITIZERS, TARGETS, require
 
 import cellc
 from cellc.codegen.planner import make_plan
@@ -16,7 +16,6 @@ from cellc.codegen.targets import Options
 
 pytestmark = pytest.mark.usefixtures("quick_builds")
 
-SANITIZERS = (*QUICK_FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 CELLS = cellc.loads("""
 cell FiveGates(H) {
     input x[3]
@@ -104,7 +103,7 @@ def test_every_target(target):
     module = cell.compile(seed=0)
     inputs, keywords = random_call(cell, 0, 6, 1)
     keywords["lengths"][0] = 5
-    flags = SANITIZERS if target == "avx2" else QUICK_FLAGS
+    flags = QUICK_SANITIZERS if target == "avx2" else QUICK_FLAGS
     found = run_standalone(module, target, inputs, keywords, flags=flags)
     expected = arrays_of(module.reference(*inputs, **keywords))
     for array, wanted in zip(found, expected.values(), strict=True):
@@ -114,4 +113,4 @@ def test_every_target(target):
 @pytest.mark.parametrize(("compiler", "target"), [("cc", "native"), ("clang", "portable")])
 def test_exports(compiler, target, tmp_path):
     cell = cellc.std.LSTM(I=5, H=132)
-    check_export(cell, tmp_path, (require(compiler), *NATIVE, *SANITIZERS), target=target)
+    check_export(cell, tmp_path, (require(compiler), *NATIVE, *QUICK_SANITIZERS), target=target)

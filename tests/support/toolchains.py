@@ -17,6 +17,7 @@ STRICT_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
 BUILD_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno")
 # Neither optimised nor inlined, a kernel builds five times as fast.
 QUICK_FLAGS = ("-O0", "-Dalways_inline=unused")
+QUICK_SANITIZERS = (*QUICK_FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 TARGET_FLAGS = {
     "avx512": ("-mavx512f", "-mavx512dq", "-mfma"),
     "avx2": ("-mavx2", "-mfma"),
